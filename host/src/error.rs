@@ -1,0 +1,115 @@
+//! The library's one error type.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::{Escalation, Size};
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// Why a call failed. Each message is complete, with its cause and the way out.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The config, or a policy that it names, is wrong.
+    #[error("{place}: {problem}")]
+    #[non_exhaustive]
+    Config {
+        /// The file and key.
+        place: String,
+        /// What is wrong there.
+        problem: String,
+    },
+
+    /// The writer's rows have reached `store.max_size`. There is room again as soon as some are
+    /// purged.
+    #[error(
+        "the error table is full: writer `{writer}` has reached store.max_size ({max_size}); \
+         run `remand errors purge`, raise max_size, or set when_full = \"evict\" (which still \
+         keeps rows that are not yet forwarded)"
+    )]
+    #[non_exhaustive]
+    StoreFull {
+        /// The writer's name.
+        writer: String,
+        /// The limit.
+        max_size: Size,
+    },
+
+    /// The disk under the error table is full.
+    #[error("the disk under {} is full; free some space or run `remand errors purge`", path.display())]
+    #[non_exhaustive]
+    DiskFull {
+        /// Where the write failed.
+        path: PathBuf,
+    },
+
+    /// Another process has this writer, or its part of the error table is out of reach.
+    #[error("writer `{writer}` of the error table {problem}")]
+    #[non_exhaustive]
+    StoreBusy {
+        /// The writer's name.
+        writer: String,
+        /// Who holds it, and what to do.
+        problem: String,
+    },
+
+    /// The store is damaged, from a newer release, or no store at all.
+    #[error("{}: {problem}", path.display())]
+    #[non_exhaustive]
+    StoreUnreadable {
+        /// The directory.
+        path: PathBuf,
+        /// What was found there.
+        problem: String,
+    },
+
+    /// A file of the store could not be read or written.
+    #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// The system's error.
+        cause: Arc<io::Error>,
+    },
+
+    /// A failure escalated, and the job should stop.
+    #[error(transparent)]
+    Escalated(#[from] Escalation),
+
+    /// [`Engine::shutdown`](crate::Engine::shutdown) interrupted a backoff. The record is not
+    /// settled, so do not commit it.
+    #[error("shutting down; the record was not settled")]
+    Shutdown,
+}
+
+impl Error {
+    pub(crate) fn damaged(path: &Path, what: impl std::fmt::Display) -> Error {
+        let problem = format!(
+            "this part of the error table is damaged ({what}); restore it from a backup, or move \
+             it out of the store to go on without its rows"
+        );
+        Error::StoreUnreadable { path: path.to_owned(), problem }
+    }
+
+    pub(crate) fn io(path: &Path, cause: io::Error) -> Error {
+        let path = path.to_owned();
+        match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Error::DiskFull { path },
+            _ => Error::Io { path, cause: Arc::new(cause) },
+        }
+    }
+}
+
+/// Gives an I/O error the path that it lacks.
+pub(crate) trait AtPath<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T> AtPath<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::io(path, cause))
+    }
+}

@@ -1,0 +1,107 @@
+//! Copying a writer's rows to somewhere else, such as one table for a whole fleet.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use crate::error::{AtPath, Result};
+use crate::error_table::decode_rows;
+use crate::store::Wait;
+use crate::table::Services;
+use crate::{Row, RowId};
+
+const IDLE: Duration = Duration::from_millis(200);
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Where [`Engine::forward`](crate::Engine::forward) sends rows.
+pub trait ForwardTarget: Send + 'static {
+    /// Durably stores `rows`, each replacing any with its id, and removes the `retracted` ones,
+    /// which [`Table::rewind`](crate::Table::rewind) took back.
+    ///
+    /// After an error or a crash the same rows come again. It runs on a thread of its own, and may
+    /// block. The error is logged, so keep records' data out of it.
+    fn send(&mut self, rows: &[Row], retracted: &[RowId]) -> std::result::Result<(), BoxError>;
+}
+
+/// A running forwarder. Dropping it stops it after the delivery under way; what is left goes out
+/// when the writer next forwards.
+#[derive(Debug)]
+#[must_use = "forwarding stops when this is dropped"]
+pub struct Forwarder {
+    finish: mpsc::Sender<()>,
+    finished: mpsc::Receiver<bool>,
+}
+
+impl Forwarder {
+    pub(crate) fn start(
+        services: Arc<Services>,
+        mut target: impl ForwardTarget,
+    ) -> Result<Forwarder> {
+        let ((finish, asked), (report, finished)) = (mpsc::channel(), mpsc::channel());
+        let path = services.writer.dir().path.clone();
+        let run = move || {
+            let caught_up = forward(&services, &mut target, &asked);
+            // The store may close only now, and should have by the time that `finish` returns.
+            drop(services);
+            let _ = report.send(caught_up);
+        };
+        std::thread::Builder::new().name("remand-forward".into()).spawn(run).at(&path)?;
+        Ok(Forwarder { finish, finished })
+    }
+
+    /// Sends what is left, and stops. Returns whether the target has everything; it gives up at the
+    /// first failure, or after `timeout`.
+    pub fn finish(self, timeout: Duration) -> bool {
+        self.finish.send(()).is_ok() && self.finished.recv_timeout(timeout) == Ok(true)
+    }
+}
+
+fn forward(
+    services: &Services,
+    target: &mut dyn ForwardTarget,
+    finish: &mpsc::Receiver<()>,
+) -> bool {
+    let (mut pause, mut finishing) = (Duration::ZERO, false);
+    loop {
+        match finish.recv_timeout(pause) {
+            Ok(()) => {
+                finishing = true;
+                let _shows_as_a_failure_below =
+                    services.writer.wait_blocking(Wait::Durable(services.writer.last_id()));
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return false,
+        }
+        let delivered = deliver(services, target);
+        if let Ok(rows) = services.writer.unforwarded() {
+            metrics::gauge!("remand_forward_lag_rows").set(rows as f64);
+        }
+        if let Err(error) = &delivered {
+            tracing::warn!(error = ?error.to_string(), "cannot forward error rows; they stay in the store");
+        }
+        pause = match delivered {
+            Ok(true) => Duration::ZERO,
+            done if finishing => return done.is_ok(),
+            Ok(false) => IDLE,
+            Err(_) => (pause * 2).clamp(IDLE, MAX_BACKOFF),
+        };
+    }
+}
+
+/// Returns whether there was anything to send.
+fn deliver(
+    services: &Services,
+    target: &mut dyn ForwardTarget,
+) -> std::result::Result<bool, BoxError> {
+    let outbox = services.writer.outbox()?;
+    if outbox.is_empty() {
+        return Ok(false);
+    }
+    let rows = decode_rows(&outbox.rows, &services.writer.dir().path)?;
+    let retracted: Vec<_> = outbox.retracted.iter().copied().map(RowId::from_key).collect();
+    target.send(&rows, &retracted)?;
+    services.writer.delivered(&outbox)?;
+    Ok(true)
+}

@@ -1,0 +1,56 @@
+//! A table's error budget: how many records it has lost, over all time or a sliding window.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::Override;
+
+/// A window slides in this many steps, which bounds its memory.
+const STEPS: u32 = 20;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct BudgetRules {
+    pub(crate) max_errors: Option<u64>,
+    pub(crate) max_ratio: Option<f64>,
+    pub(crate) warm_up: u64,
+    pub(crate) window: Option<Duration>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Spent {
+    pub(crate) errors: u64,
+    pub(crate) records: u64,
+}
+
+/// Turns running totals into those of the window, by remembering the totals at each step's start.
+#[derive(Debug, Default)]
+pub(crate) struct Budget {
+    steps: VecDeque<(Duration, Spent)>,
+    /// The totals at the last call.
+    seen: Spent,
+}
+
+impl Budget {
+    /// The totals from before the window. What was added since the last call counts as new.
+    pub(crate) fn slide(&mut self, window: Duration, totals: Spent, now: Duration) -> Spent {
+        let step = window / STEPS;
+        if self.steps.back().is_none_or(|(start, _)| now >= *start + step) {
+            self.steps.push_back((now, self.seen));
+        }
+        while self.steps.pop_front_if(|(start, _)| *start + step + window <= now).is_some() {}
+        self.seen = totals;
+        self.steps.front().map_or(totals, |(_, before)| *before)
+    }
+}
+
+impl BudgetRules {
+    pub(crate) fn exceeded(&self, spent: Spent) -> Option<Override> {
+        let over_count = self.max_errors.filter(|max| spent.errors > *max);
+        let warm = spent.records >= self.warm_up;
+        let ratio = || spent.errors as f64 / spent.records as f64;
+        let over_ratio = self.max_ratio.filter(|max| warm && ratio() > *max);
+        over_count
+            .map(Override::MaxErrors)
+            .or(over_ratio.map(|max| Override::MaxRatio { spent, max }))
+    }
+}

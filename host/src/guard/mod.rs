@@ -1,0 +1,169 @@
+//! The host's own rules: a decision plus limits gives an action.
+//!
+//! Nothing here reads a clock, draws a random number or touches a disk. Deciding ([`judge`]),
+//! pacing ([`RetryAllowance`]) and budgeting ([`Budget`]) are three separate things, and their
+//! caller brings the time.
+
+mod allowance;
+mod budget;
+
+use std::fmt;
+use std::time::Duration;
+
+use remand_abi::{Backoff, Class, Decision, DecisionKind};
+
+pub(crate) use allowance::RetryAllowance;
+pub(crate) use budget::{Budget, BudgetRules, Spent};
+
+use crate::{Context, EscalationKind, OnPolicyFault};
+
+const MIN_DELAY: Duration = Duration::from_millis(1);
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct RetryRules {
+    pub(crate) max_attempts: u32,
+    pub(crate) max_delay: Duration,
+    pub(crate) max_elapsed: Duration,
+    pub(crate) burst: u32,
+    pub(crate) per_second: f64,
+}
+
+/// What [`judge`] needs to know.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Case<'a> {
+    /// `None` after a fault.
+    pub(crate) decision: Option<&'a Decision>,
+    pub(crate) class: Class,
+    pub(crate) has_payload: bool,
+    pub(crate) context: &'a Context<'a>,
+    pub(crate) retry: &'a RetryRules,
+    pub(crate) on_policy_fault: OnPolicyFault,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Action {
+    Drop,
+    Retry(Duration),
+    Record(Option<Override>),
+    Escalate(Option<Override>),
+}
+
+/// Why the host did not do as the policy said.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Override {
+    Fatal,
+    NoPayload,
+    Fault,
+    EditsNotAccepted,
+    MaxAttempts(u32),
+    MaxElapsed(Duration),
+    RetryAllowance,
+    MaxErrors(u64),
+    MaxRatio { spent: Spent, max: f64 },
+}
+
+/// `jitter` gives a number from 0 to 1, and `take_retry` spends one of the table's retries.
+pub(crate) fn judge(
+    case: Case<'_>,
+    jitter: impl FnOnce() -> f64,
+    take_retry: impl FnOnce() -> bool,
+) -> Action {
+    let Some(decision) = case.decision else {
+        let goes_on = case.on_policy_fault == OnPolicyFault::Record && case.class != Class::Fatal;
+        return record_if(goes_on && case.has_payload, Override::Fault);
+    };
+    match decision.kind() {
+        DecisionKind::Escalate => Action::Escalate(None),
+        _ if case.class == Class::Fatal => Action::Escalate(Some(Override::Fatal)),
+        DecisionKind::Retry => match retry_delay(case, decision, jitter(), take_retry) {
+            Ok(delay) => Action::Retry(delay),
+            // An outage must not fill the error table with healthy records.
+            Err(cap) => record_if(case.class == Class::Data && case.has_payload, cap),
+        },
+        _ if !case.has_payload => Action::Escalate(Some(Override::NoPayload)),
+        DecisionKind::Drop => Action::Drop,
+        DecisionKind::Record => Action::Record(None),
+    }
+}
+
+fn record_if(may_go_on: bool, why: Override) -> Action {
+    if may_go_on { Action::Record(Some(why)) } else { Action::Escalate(Some(why)) }
+}
+
+fn retry_delay(
+    case: Case<'_>,
+    decision: &Decision,
+    jitter: f64,
+    take_retry: impl FnOnce() -> bool,
+) -> Result<Duration, Override> {
+    let Case { context, retry, .. } = case;
+    let edits = !decision.edits().is_empty();
+    if edits && !(context.accepts_edits && case.has_payload) {
+        return Err(Override::EditsNotAccepted);
+    }
+    if context.attempt >= retry.max_attempts {
+        return Err(Override::MaxAttempts(context.attempt));
+    }
+    let time_left = retry.max_elapsed.saturating_sub(context.elapsed);
+    if time_left < MIN_DELAY {
+        return Err(Override::MaxElapsed(retry.max_elapsed));
+    }
+    // A repair is a new record rather than a second knock on the same door, so it is not paced.
+    let repairs = edits && case.class == Class::Data;
+    if !repairs && !take_retry() {
+        return Err(Override::RetryAllowance);
+    }
+    let backoff = decision.backoff().unwrap_or(Backoff::NONE);
+    let capped = backoff.delay(context.attempt).min(retry.max_delay);
+    // Jitter goes on after the cap, so that it does not vanish there.
+    let delay = capped.mul_f64(1.0 - jitter / 2.0).min(capped).min(time_left);
+    Ok(if repairs { delay } else { delay.max(MIN_DELAY) })
+}
+
+impl Override {
+    pub(crate) fn escalation_kind(self) -> EscalationKind {
+        match self {
+            Override::Fatal => EscalationKind::Fatal,
+            Override::NoPayload => EscalationKind::NoPayload,
+            Override::Fault => EscalationKind::PolicyFault,
+            Override::MaxErrors(_) | Override::MaxRatio { .. } => EscalationKind::OverBudget,
+            Override::EditsNotAccepted
+            | Override::MaxAttempts(_)
+            | Override::MaxElapsed(_)
+            | Override::RetryAllowance => EscalationKind::RetriesExhausted,
+        }
+    }
+}
+
+impl fmt::Display for Override {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Override::Fatal => write!(f, "a fatal failure always escalates"),
+            Override::NoPayload => {
+                write!(f, "a failure without a payload can only be retried or escalated")
+            }
+            Override::Fault => write!(f, "the policy faulted"),
+            Override::EditsNotAccepted => write!(f, "the executor cannot apply the retry's edits"),
+            Override::MaxAttempts(attempts) => {
+                write!(f, "retries ran out after {attempts} attempts (retry.max_attempts)")
+            }
+            Override::MaxElapsed(time) => {
+                let time = humantime::format_duration(*time);
+                write!(f, "retries ran out after {time} (retry.max_elapsed)")
+            }
+            Override::RetryAllowance => {
+                write!(f, "the table's retries ran out (retry.burst and retry.per_second)")
+            }
+            Override::MaxErrors(max) => {
+                write!(f, "over budget: more than {max} records failed (budget.max_errors)")
+            }
+            Override::MaxRatio { spent: Spent { errors, records }, max } => write!(
+                f,
+                "over budget: {errors} of {records} records failed, more than {max} (budget.max_ratio)"
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,82 @@
+//! An error-handling policy engine for data executors.
+//!
+//! An executor hands Remand a record that failed. The WebAssembly policy attached to the record's
+//! table answers drop, retry, record or escalate; Remand checks that answer against its own limits
+//! and carries it out.
+//!
+//! ```
+//! use remand::{Attempts, Class, Config, Engine, Failure, Filter, Outcome};
+//!
+//! # let scratch = tempfile::tempdir()?;
+//! let mut config = Config::default(); // or Config::load("remand.toml")?
+//! # config.store.path = scratch.path().join("errors");
+//! let engine = Engine::open(config)?;
+//! let orders = engine.table("orders")?;
+//!
+//! let failure = Failure::new(Class::Data, "cast.invalid", "amount is not a number")
+//!     .payload("7,anvil,n/a")
+//!     .column("amount", "n/a");
+//! match orders.handle(&failure, &mut Attempts::new())? {
+//!     Outcome::Dropped | Outcome::Recorded(_) => {}
+//!     Outcome::Retry(retry) => println!("again in {:?}", retry.after()),
+//!     Outcome::Escalated(cause) => return Err(cause.into()),
+//! }
+//! engine.sync()?; // Only now may the source's offset move.
+//!
+//! let rows: Vec<_> = engine.errors().rows(&Filter::new()).collect::<Result<_, _>>()?;
+//! assert_eq!(rows[0].payload.as_deref(), Some(&b"7,anvil,n/a"[..]));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | settle one failure | [`Table::handle`] |
+//! | run a whole retry loop on tokio | [`Table::run`], [`Table::run_batch`] |
+//! | commit a source safely | [`Engine::sync`], [`Table::rewind`] |
+//! | read and tidy the error table | [`ErrorTable`], [`Replay`] |
+//! | try a policy with no store | [`Policy`] |
+
+mod batch;
+mod config;
+mod engine;
+mod error;
+mod error_table;
+mod failure;
+mod filter;
+mod forward;
+mod guard;
+mod outcome;
+mod policy;
+mod row;
+mod sandbox;
+mod shutdown;
+mod status;
+mod store;
+mod summary;
+mod table;
+mod text;
+
+pub use batch::BatchSearch;
+pub use config::{
+    BudgetConfig, Config, Isolation, LimitsConfig, OnPolicyFault, RetryConfig, Setting, Size,
+    StoreConfig, TableConfig, WhenFull,
+};
+pub use engine::{Engine, Mark};
+pub use error::Error;
+pub use error_table::{ErrorTable, Rows};
+pub use failure::{Context, Failure, Origin};
+pub use filter::Filter;
+pub use forward::{ForwardTarget, Forwarder};
+pub use outcome::{Attempts, Escalation, EscalationKind, Outcome, Retry};
+pub use policy::{ModuleInfo, Policy, Trial};
+pub use remand_abi::{Backoff, Class, Decision, DecisionKind, Edit, Severity};
+pub use row::{Column, Row, RowId, Status};
+pub use sandbox::{Fault, FaultKind};
+pub use status::{Counts, TableStatus, WriterStatus};
+pub use summary::{Cause, Summary, TableRows};
+pub use table::{Replay, Table};
+
+/// The decoders that read bytes from disk or from a policy, for the fuzz targets.
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use store::fuzz;

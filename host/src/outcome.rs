@@ -1,0 +1,128 @@
+//! What the host did about a failure, and what it remembers between one record's attempts.
+
+use std::fmt;
+use std::time::Duration;
+
+use remand_abi::Edit;
+use tokio::time::Instant;
+
+use crate::RowId;
+
+/// What became of a failure.
+///
+/// It has these four variants for ever, so match them all: a wildcard arm would lose records.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use = "a retry or an escalation that is ignored loses the record"]
+pub enum Outcome {
+    /// The record was counted and forgotten.
+    Dropped,
+    /// The record is in the error table, and durable after the next
+    /// [`Engine::sync`](crate::Engine::sync).
+    Recorded(RowId),
+    /// Try the record again, and pass the same [`Attempts`] if it fails again.
+    Retry(Retry),
+    /// Stop the job, and do not commit this record. Its row is already durable.
+    Escalated(Escalation),
+}
+
+/// When and how to try a record again.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Retry {
+    pub(crate) after: Duration,
+    pub(crate) edits: Vec<Edit>,
+}
+
+impl Retry {
+    /// How long to wait first. The table's caps and jitter are in it.
+    pub fn after(&self) -> Duration {
+        self.after
+    }
+
+    /// The changes to make to the record first. Empty unless the [`Attempts`] accept edits.
+    pub fn edits(&self) -> &[Edit] {
+        &self.edits
+    }
+}
+
+/// Why a job should stop. Its text holds nothing of the record, so it is safe to log.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Escalation {
+    pub(crate) kind: EscalationKind,
+    pub(crate) row: RowId,
+    pub(crate) table: String,
+    pub(crate) code: String,
+    pub(crate) reason: String,
+}
+
+/// What led to an [`Escalation`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EscalationKind {
+    /// The policy asked for it.
+    Decided,
+    /// The failure's class is `fatal`.
+    Fatal,
+    /// The policy wanted to drop or record a failure that is no single record's.
+    NoPayload,
+    /// The failure outlasted its retries.
+    RetriesExhausted,
+    /// The policy faulted.
+    PolicyFault,
+    /// The table's error budget is spent.
+    OverBudget,
+}
+
+impl Escalation {
+    /// What led to it.
+    pub fn kind(&self) -> EscalationKind {
+        self.kind
+    }
+
+    /// The row that holds the failure.
+    pub fn row(&self) -> RowId {
+        self.row
+    }
+
+    /// The policy's reason, and the host's where it overruled the policy.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+}
+
+impl fmt::Display for Escalation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Escalation { table, code, reason, row, .. } = self;
+        let colon = if reason.is_empty() { "" } else { ": " };
+        write!(f, "table `{table}` escalated {code}{colon}{reason} (error row {row})")
+    }
+}
+
+impl std::error::Error for Escalation {}
+
+/// One record's attempts so far. Make one for each record, and keep it while the record is retried.
+#[derive(Debug, Clone, Default)]
+pub struct Attempts {
+    pub(crate) failed: u32,
+    pub(crate) first_failure: Option<Instant>,
+    pub(crate) accepts_edits: bool,
+    /// The encoded row of the failure that first led to edits.
+    pub(crate) before_edits: Option<Vec<u8>>,
+}
+
+impl Attempts {
+    /// For a record that has not failed before.
+    pub fn new() -> Attempts {
+        Attempts::default()
+    }
+
+    /// For an executor that applies [`Retry::edits`], and calls
+    /// [`Table::repaired`](crate::Table::repaired) when an edited record goes through.
+    pub fn accepting_edits() -> Attempts {
+        Attempts { accepts_edits: true, ..Attempts::default() }
+    }
+
+    /// How many attempts have failed.
+    pub fn failed(&self) -> u32 {
+        self.failed
+    }
+}

@@ -1,0 +1,195 @@
+//! From a policy's name in the config to something that decides.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::sync::Arc;
+
+use remand_abi::Decision;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use crate::config::{PolicyRef, TableRules};
+use crate::error::Result;
+use crate::sandbox::{self, Instance, Module, Pool, Program, StartError};
+use crate::text::{cut_str, hex};
+use crate::{Config, Context, Failure, Fault, Isolation, Size};
+
+const BUILT_IN: [(&str, &[u8]); 4] = [
+    ("standard", include_bytes!("../builtin/standard.wasm")),
+    ("drop", include_bytes!("../builtin/drop.wasm")),
+    ("escalate", include_bytes!("../builtin/escalate.wasm")),
+    ("rules", include_bytes!("../builtin/rules.wasm")),
+];
+
+/// A policy in its sandbox, with no store behind it: for testing one, or trying it on history.
+pub struct Policy {
+    pub(crate) loaded: Arc<Loaded>,
+    pub(crate) pool: Pool,
+}
+
+/// A module that has accepted its settings. Tables share this, and never its instances.
+pub(crate) struct Loaded {
+    pub(crate) name: String,
+    pub(crate) program: Arc<Program>,
+    pub(crate) redacts: bool,
+    pub(crate) max_payload: usize,
+    reuse: bool,
+}
+
+/// One decision, and what it took.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Trial {
+    /// What the policy said, before the host's own rules.
+    pub decision: std::result::Result<Decision, Fault>,
+    /// The fuel that it used.
+    pub fuel: u64,
+    /// The lines that it logged.
+    pub logs: Vec<String>,
+}
+
+impl Policy {
+    /// Loads the policy that `config` gives `table`, with its settings and limits.
+    pub fn open(config: &Config, table: &str) -> Result<Policy> {
+        let rules = config.rules(&config.section_of(table))?;
+        Ok(Policy::new(Loader::new(config).load(&rules.policy, &rules)?))
+    }
+
+    pub(crate) fn new(loaded: Arc<Loaded>) -> Policy {
+        Policy { pool: Pool::new(Arc::clone(&loaded.program), loaded.reuse), loaded }
+    }
+
+    /// The SHA-256 of the module in hex, as error rows name it.
+    pub fn sha256(&self) -> String {
+        hex(&self.loaded.program.module.sha256)
+    }
+
+    /// Asks the policy about a failure.
+    pub fn trial(&self, failure: &Failure<'_>, context: &Context<'_>) -> Trial {
+        let (mut fuel, mut logs) = (0, Vec::new());
+        let input = failure.input(context, self.loaded.max_payload);
+        let decision = self.pool.ask(&input, |instance| {
+            (fuel, logs) = (instance.fuel_used(), instance.lines().to_vec());
+        });
+        Trial { decision, fuel, logs }
+    }
+}
+
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Policy").field("name", &self.loaded.name).finish_non_exhaustive()
+    }
+}
+
+/// Loads the policies of one config, reading each file and checking each set of settings once.
+pub(crate) struct Loader<'a> {
+    config: &'a Config,
+    modules: HashMap<(String, u64), Arc<Module>>,
+    loaded: HashMap<String, Arc<Loaded>>,
+}
+
+impl<'a> Loader<'a> {
+    pub(crate) fn new(config: &'a Config) -> Loader<'a> {
+        Loader { config, modules: HashMap::new(), loaded: HashMap::new() }
+    }
+
+    pub(crate) fn load(&mut self, policy: &PolicyRef, rules: &TableRules) -> Result<Arc<Loaded>> {
+        let PolicyRef { name, key, settings, settings_key } = policy;
+        let refused = |problem| self.config.error(key, format!("{name} {problem}"));
+        let settings = serde_json::Value::from(settings.clone()).to_string();
+        let TableRules { limits, max_module, max_payload, isolation, .. } = *rules;
+        let identity = format!("{:?}", (name, &settings, limits, max_module, isolation));
+        if let Some(loaded) = self.loaded.get(&identity) {
+            return Ok(Arc::clone(loaded));
+        }
+
+        let file = (name.clone(), max_module.bytes());
+        let module = match self.modules.get(&file) {
+            Some(module) => Arc::clone(module),
+            None => read(self.config, name, max_module)
+                .and_then(|bytes| Module::compile(&bytes))
+                .map_err(refused)?,
+        };
+        self.modules.insert(file, Arc::clone(&module));
+
+        let program = Arc::new(Program { module, settings: settings.into_bytes(), limits });
+        let redacts = match Instance::start(&program) {
+            Ok(instance) => instance.redacts,
+            Err(StartError::Fault(fault)) => return Err(refused(failed_to_start(&fault))),
+            Err(StartError::Refused(why)) => {
+                let problem = format!("{name} refuses these settings: {}", cut_str(&why, 1024));
+                return Err(self.config.error(settings_key, problem));
+            }
+        };
+        let reuse = isolation == Isolation::PerTable;
+        let loaded = Arc::new(Loaded { name: name.clone(), program, redacts, max_payload, reuse });
+        self.loaded.insert(identity, Arc::clone(&loaded));
+        Ok(loaded)
+    }
+}
+
+fn failed_to_start(fault: &Fault) -> String {
+    format!("faulted while starting: {fault}")
+}
+
+fn read(config: &Config, name: &str, max: Size) -> std::result::Result<Cow<'static, [u8]>, String> {
+    if let Some(name) = name.strip_prefix("builtin:") {
+        let found = BUILT_IN.iter().find(|(builtin, _)| *builtin == name);
+        let names = || BUILT_IN.map(|(name, _)| name).join(", ");
+        return found
+            .map(|(_, bytes)| Cow::Borrowed(*bytes))
+            .ok_or_else(|| format!("does not exist; the built-in policies are {}", names()));
+    }
+    let (path, mut bytes) = (config.resolve(name), Vec::new());
+    File::open(&path).and_then(|file| file.take(max.bytes() + 1).read_to_end(&mut bytes)).map_err(
+        |cause| {
+            format!(
+                "cannot be read at {}: {cause}; name a .wasm file, or builtin:standard",
+                path.display()
+            )
+        },
+    )?;
+    if bytes.len() as u64 > max.bytes() {
+        return Err(format!(
+            "is larger than limits.module_size ({max}); build it in release mode, or raise the limit"
+        ));
+    }
+    Ok(bytes.into())
+}
+
+/// What can be said of a module without its settings.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct ModuleInfo {
+    /// The ABI that it states, if any.
+    pub abi: Option<u32>,
+    /// Its SHA-256 in hex.
+    pub sha256: String,
+    /// Its size in bytes.
+    pub size: u64,
+    /// Its imports, each as `module.name`.
+    pub imports: Vec<String>,
+    /// Why it would be refused, or `None` if it passes.
+    pub problem: Option<String>,
+}
+
+impl ModuleInfo {
+    /// Examines the module that `config` gives `table`, under that table's limits. Fails only if the
+    /// file cannot be read or is past `limits.module_size`.
+    pub fn read(config: &Config, table: &str) -> Result<ModuleInfo> {
+        let TableRules { policy, limits, max_module, .. } =
+            config.rules(&config.section_of(table))?;
+        let bytes = read(config, &policy.name, max_module)
+            .map_err(|problem| config.error(&policy.key, format!("{} {problem}", policy.name)))?;
+        let (abi, imports) = sandbox::inspect(&bytes);
+        let started = Module::compile(&bytes).and_then(|module| {
+            let program = Program { module, settings: Vec::new(), limits };
+            Instance::probe(&program).map_err(|fault| failed_to_start(&fault))
+        });
+        let (sha256, size) = (hex(&Sha256::digest(&bytes)), bytes.len() as u64);
+        Ok(ModuleInfo { abi, sha256, size, imports, problem: started.err() })
+    }
+}

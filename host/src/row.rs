@@ -1,0 +1,327 @@
+//! A row of the error table, and its JSON form.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use remand_abi::{Class, DecisionKind, Pair, Severity};
+use serde::ser::{SerializeMap, Serializer};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use crate::store::{Entry, id_millis};
+use crate::text::hex;
+use crate::{Context, Failure, Origin};
+
+/// A row's key: a UUIDv7, so ids sort by time and need no coordination.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct RowId(Uuid);
+
+impl RowId {
+    /// When the row was recorded, to the millisecond.
+    pub fn time(self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_millis(id_millis(self.key()))
+    }
+
+    pub(crate) fn from_key(key: u128) -> RowId {
+        RowId(Uuid::from_u128(key))
+    }
+
+    pub(crate) fn key(self) -> u128 {
+        self.0.as_u128()
+    }
+}
+
+impl From<RowId> for Uuid {
+    fn from(id: RowId) -> Uuid {
+        id.0
+    }
+}
+
+impl From<Uuid> for RowId {
+    fn from(id: Uuid) -> RowId {
+        RowId(id)
+    }
+}
+
+impl fmt::Display for RowId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl FromStr for RowId {
+    type Err = uuid::Error;
+
+    fn from_str(text: &str) -> Result<RowId, uuid::Error> {
+        text.parse().map(RowId)
+    }
+}
+
+/// Where a row stands. Only an open row ever changes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Status {
+    // Stored rows hold a variant's index, so variants are never reordered.
+    /// The record has not reached its sink.
+    Open,
+    /// The record went through after a policy's edits. The row keeps the original.
+    Repaired,
+    /// The record was sent again, and went through.
+    Resolved,
+    /// Someone gave the record up.
+    Dismissed,
+}
+
+impl Status {
+    /// The word used in JSON and SQL.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Status::Open => "open",
+            Status::Repaired => "repaired",
+            Status::Resolved => "resolved",
+            Status::Dismissed => "dismissed",
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl FromStr for Status {
+    type Err = serde::de::value::Error;
+
+    fn from_str(word: &str) -> Result<Status, Self::Err> {
+        Status::deserialize(serde::de::value::StrDeserializer::new(word))
+    }
+}
+
+/// A column at fault.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Column {
+    /// The column's name.
+    pub name: String,
+    /// Its raw value, or `None` in a redacted row.
+    pub value: Option<String>,
+    /// Whether the value was cut at 1 KiB.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
+}
+
+/// One failed record in the error table. It serializes as `remand errors list --json` prints it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Row {
+    /// The key, which also holds the time.
+    pub id: RowId,
+    /// The table that the record was meant for.
+    pub table: String,
+    /// The job, if the executor named one.
+    pub job: Option<String>,
+    /// The operator, if the executor named one.
+    pub operator: Option<String>,
+    /// Where it failed.
+    pub stage: String,
+    /// Whose fault it was.
+    pub class: Class,
+    /// The cause's stable name. After a failed replay, this and the other causes are the newest.
+    pub code: String,
+    /// How much attention it deserves.
+    pub severity: Severity,
+    /// The cause for people.
+    pub message: String,
+    /// Every column at fault.
+    pub columns: Vec<Column>,
+    /// The executor's own facts.
+    pub attributes: BTreeMap<String, String>,
+    /// The file or stream that the record came from.
+    pub source: Option<String>,
+    /// The physical line of a file on which it starts.
+    pub line: Option<u64>,
+    /// Its sequence number in a stream.
+    pub sequence: Option<u64>,
+    /// The record's bytes: exactly the original ones unless `truncated` or `redacted`.
+    pub payload: Option<Vec<u8>>,
+    /// The length of the whole original.
+    pub payload_len: u64,
+    /// Whether `payload` is only the start of the original.
+    pub truncated: bool,
+    /// Whether the policy replaced the payload, or the host withheld it.
+    pub redacted: bool,
+    /// A correction from [`ErrorTable::correct`](crate::ErrorTable::correct).
+    pub edited_payload: Option<Vec<u8>>,
+    /// How many attempts failed.
+    pub attempts: u32,
+    /// The policy, as the config names it.
+    pub policy: String,
+    /// The SHA-256 of its module, in hex.
+    pub policy_sha256: String,
+    /// What the policy said, or `None` if it faulted.
+    pub decision: Option<DecisionKind>,
+    /// The policy's reason, and the host's where it overruled the policy.
+    pub reason: String,
+    /// The policy's fault.
+    pub fault: Option<String>,
+    /// Where the row stands.
+    pub status: Status,
+    /// How often the record was sent again.
+    pub replays: u32,
+    /// When the row last changed.
+    pub updated: Option<SystemTime>,
+    /// Why it was dismissed.
+    pub note: Option<String>,
+    sha256_of_whole: Option<[u8; 32]>,
+    context: Context<'static>,
+}
+
+impl Row {
+    /// The whole original record, if the row holds it.
+    pub fn whole_payload(&self) -> Option<&[u8]> {
+        self.payload.as_deref().filter(|_| !self.truncated && !self.redacted)
+    }
+
+    /// The SHA-256 of the whole original in hex, whatever the row kept of it.
+    pub fn payload_sha256(&self) -> Option<String> {
+        let sha256 = self.whole_payload().map(|whole| Sha256::digest(whole).into());
+        sha256.or(self.sha256_of_whole).map(|sha256| hex(&sha256))
+    }
+
+    /// Whether `record`, read from its source again, is this row's original.
+    pub fn is_original(&self, record: &[u8]) -> bool {
+        self.payload_sha256() == Some(hex(&Sha256::digest(record)))
+    }
+
+    /// The failure as its policy saw it, as far as the row kept it.
+    pub fn failure(&self) -> Failure<'_> {
+        let mut failure = Failure::new(self.class, &self.code, &self.message)
+            .stage(&self.stage)
+            .job(self.job.as_deref().unwrap_or_default())
+            .operator(self.operator.as_deref().unwrap_or_default());
+        if self.payload.is_some() || self.redacted {
+            let kept = self.payload.as_deref().unwrap_or_default();
+            failure = failure.payload_prefix(kept, self.payload_len, self.sha256_of_whole);
+        }
+        let source = self.source.as_deref().unwrap_or_default();
+        let line = self.line.map(|line| Origin::line(source, line));
+        failure.origin = line.or(self.sequence.map(|sequence| Origin::sequence(source, sequence)));
+        failure.columns.extend(self.columns.iter().map(|column| Pair {
+            name: column.name.as_str().into(),
+            value: column.value.as_deref().unwrap_or_default().into(),
+            cut: column.truncated || column.value.is_none(),
+        }));
+        self.attributes.iter().fold(failure, |failure, (key, value)| failure.attribute(key, value))
+    }
+
+    /// What the host told the policy beside the failure.
+    pub fn context(&self) -> Context<'_> {
+        Context { table: &self.table, ..self.context }
+    }
+
+    pub(crate) fn new(id: u128, entry: &Entry<'_>) -> Row {
+        let name = |name: &str| (!name.is_empty()).then(|| name.to_owned());
+        let column = |pair: &Pair<'_>| Column {
+            name: pair.name.to_string(),
+            value: (!entry.cause.values_withheld).then(|| pair.value.to_string()),
+            truncated: pair.cut,
+        };
+        let Entry { record, cause, state } = entry;
+        Row {
+            id: RowId::from_key(id),
+            table: record.table.to_owned(),
+            job: name(record.job),
+            operator: name(record.operator),
+            stage: cause.stage.to_owned(),
+            class: cause.class,
+            code: cause.code.to_owned(),
+            severity: cause.severity,
+            message: cause.message.to_owned(),
+            columns: cause.columns.iter().map(column).collect(),
+            attributes: cause
+                .attributes
+                .iter()
+                .map(|it| (it.name.to_string(), it.value.to_string()))
+                .collect(),
+            source: name(record.source),
+            line: record.position.filter(|_| !record.is_stream),
+            sequence: record.position.filter(|_| record.is_stream),
+            payload: record.payload.map(|bytes| bytes.0.to_vec()),
+            payload_len: record.payload_len,
+            truncated: record.truncated,
+            redacted: record.redacted,
+            edited_payload: state.edited_payload.map(|bytes| bytes.0.to_vec()),
+            attempts: cause.attempt,
+            policy: cause.policy.to_owned(),
+            policy_sha256: hex(cause.policy_sha256.0),
+            decision: cause.decision,
+            reason: cause.reason.to_owned(),
+            fault: cause.fault.map(str::to_owned),
+            status: state.status,
+            replays: state.replays,
+            updated: state
+                .updated_ms
+                .and_then(|ms| UNIX_EPOCH.checked_add(Duration::from_millis(ms))),
+            note: name(state.note),
+            sha256_of_whole: record.sha256.and_then(|bytes| bytes.0.try_into().ok()),
+            context: Context {
+                table: "",
+                attempt: cause.attempt,
+                elapsed: Duration::from_millis(cause.elapsed_ms),
+                replay: cause.replay,
+                accepts_edits: cause.accepts_edits,
+                recent_failures: cause.recent_failures,
+                recent_records: cause.recent_records,
+            },
+        }
+    }
+}
+
+impl Serialize for Row {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut json = serializer.serialize_map(None)?;
+        macro_rules! fields {
+            ($($field:ident),+) => { $(json.serialize_entry(stringify!($field), &self.$field)?;)+ };
+        }
+        fields!(id);
+        json.serialize_entry("time", &Rfc3339(self.id.time()))?;
+        fields!(table, job, operator, stage, class, code, severity, message, columns, attributes);
+        fields!(source, line, sequence);
+        text_or_base64(&mut json, ["payload", "payload_base64"], self.payload.as_deref())?;
+        json.serialize_entry("payload_sha256", &self.payload_sha256())?;
+        fields!(payload_len, truncated, redacted);
+        let edited = self.edited_payload.as_deref();
+        text_or_base64(&mut json, ["edited_payload", "edited_payload_base64"], edited)?;
+        fields!(attempts, policy, policy_sha256, decision, reason, fault, status, replays, note);
+        json.serialize_entry("updated", &self.updated.map(Rfc3339))?;
+        json.end()
+    }
+}
+
+fn text_or_base64<M: SerializeMap>(
+    json: &mut M,
+    [text_key, base64_key]: [&str; 2],
+    bytes: Option<&[u8]>,
+) -> Result<(), M::Error> {
+    let text = bytes.and_then(|bytes| str::from_utf8(bytes).ok());
+    let binary = bytes.filter(|_| text.is_none());
+    json.serialize_entry(text_key, &text)?;
+    json.serialize_entry(base64_key, &binary.map(|bytes| BASE64_STANDARD.encode(bytes)))
+}
+
+pub(crate) struct Rfc3339(pub(crate) SystemTime);
+
+impl Serialize for Rfc3339 {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // The format ends with the year 9999, and an id's time does not.
+        let last = UNIX_EPOCH + Duration::from_secs(253_402_300_799);
+        serializer.collect_str(&humantime::format_rfc3339_millis(self.0.clamp(UNIX_EPOCH, last)))
+    }
+}

@@ -1,0 +1,26 @@
+//! Runs policies within their limits. The only code that names wasmtime.
+//!
+//! There is one type for each lifetime: a [`Module`] is compiled once and shared by every table
+//! that names it, an [`Instance`] belongs to one table and is thrown away after any fault, and a
+//! [`Pool`] holds a table's instances so that threads decide in parallel.
+
+mod fault;
+mod imports;
+mod instance;
+mod module;
+mod pool;
+
+pub use fault::{Fault, FaultKind};
+pub(crate) use instance::{Instance, Program, StartError};
+pub(crate) use module::{Module, inspect};
+pub(crate) use pool::Pool;
+
+/// The native stack that a policy may use.
+const STACK: usize = 256 << 10;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) fuel: u64,
+    pub(crate) memory: usize,
+    pub(crate) answer: usize,
+}

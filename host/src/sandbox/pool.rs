@@ -1,0 +1,97 @@
+//! One table's instances of one policy.
+//!
+//! Starting an instance costs a hundred decisions, so instances are reused. Each thread prefers a
+//! slot of its own, and there are only as many as can run at once.
+
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use parking_lot::{Mutex, MutexGuard};
+use remand_abi::{Decision, Input};
+
+use super::{Fault, FaultKind, Instance, Program};
+
+/// After this many faults in a row, a policy is asked about only one failure in [`PROBE_EVERY`],
+/// until it answers. A fault costs all its fuel and a new instance; this bounds the sum.
+const FAULTS_TO_SUSPEND: u32 = 32;
+const PROBE_EVERY: u32 = 64;
+
+static SLOTS: LazyLock<usize> = LazyLock::new(|| {
+    std::thread::available_parallelism().map_or(1, usize::from).clamp(4, 64).next_power_of_two()
+});
+
+thread_local! {
+    static PREFERRED_SLOT: usize = {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        THREADS.fetch_add(1, Relaxed)
+    };
+}
+
+/// Aligned so that two threads never write to one cache line.
+#[derive(Default)]
+#[repr(align(128))]
+struct Slot(Mutex<Option<Box<Instance>>>);
+
+pub(crate) struct Pool {
+    program: Arc<Program>,
+    reuse: bool,
+    /// Made at the first failure, so that an idle table costs next to nothing.
+    slots: OnceLock<Box<[Slot]>>,
+    faults_in_a_row: AtomicU32,
+}
+
+impl Pool {
+    pub(crate) fn new(program: Arc<Program>, reuse: bool) -> Pool {
+        Pool { program, reuse, slots: OnceLock::new(), faults_in_a_row: AtomicU32::new(0) }
+    }
+
+    /// Decides, unless the policy is suspended. `observe` sees the instance after the call.
+    #[inline]
+    pub(crate) fn decide(
+        &self,
+        input: &Input<'_>,
+        observe: impl FnOnce(&Instance),
+    ) -> Result<Decision, Fault> {
+        let faults = self.faults_in_a_row.load(Relaxed);
+        let decided = if faults < FAULTS_TO_SUSPEND || faults.is_multiple_of(PROBE_EVERY) {
+            self.ask(input, observe)
+        } else {
+            let detail = "not asked, after 32 faults in a row; one failure in 64 tests it again";
+            Err(Fault::new(FaultKind::Suspended, detail))
+        };
+        match decided {
+            Ok(_) if faults == 0 => {}
+            Ok(_) => self.faults_in_a_row.store(0, Relaxed),
+            Err(_) => _ = self.faults_in_a_row.fetch_add(1, Relaxed),
+        }
+        decided
+    }
+
+    #[inline]
+    pub(crate) fn ask(
+        &self,
+        input: &Input<'_>,
+        observe: impl FnOnce(&Instance),
+    ) -> Result<Decision, Fault> {
+        let mut slot = self.slot();
+        let mut instance = match slot.take() {
+            Some(instance) => instance,
+            None => Box::new(Instance::start(&self.program)?),
+        };
+        let decided = instance.decide(input);
+        observe(&instance);
+        if self.reuse && decided.is_ok() {
+            *slot = Some(instance);
+        }
+        decided
+    }
+
+    #[inline]
+    fn slot(&self) -> MutexGuard<'_, Option<Box<Instance>>> {
+        let slots = self.slots.get_or_init(|| (0..*SLOTS).map(|_| Slot::default()).collect());
+        let preferred = PREFERRED_SLOT.with(|slot| *slot);
+        let nth = |offset: usize| &slots[preferred.wrapping_add(offset) & (slots.len() - 1)].0;
+        let free = (0..slots.len()).find_map(|offset| nth(offset).try_lock());
+        free.unwrap_or_else(|| nth(0).lock())
+    }
+}

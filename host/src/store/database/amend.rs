@@ -1,0 +1,115 @@
+//! Changing open rows in place: their status, their newest cause, their corrected payload.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Database;
+use super::read::{ENTER_CHAPTERS, STEP};
+use crate::Status;
+use crate::error::Result;
+use crate::store::entry::{Undecodable, decode};
+use crate::store::id::now_millis;
+use crate::store::{Bytes, Entry, IdRange, Pack, Query};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Change {
+    Resolve {
+        replayed: bool,
+    },
+    Dismiss {
+        note: String,
+    },
+    Correct {
+        payload: Vec<u8>,
+    },
+    /// `entry` is the row that the failure would have been; its cause is taken.
+    FailAgain {
+        entry: Vec<u8>,
+        dropped: bool,
+    },
+}
+
+impl Change {
+    /// Returns whether the row changed.
+    fn apply<'a>(&'a self, row: &mut Entry<'a>) -> std::result::Result<bool, Undecodable> {
+        let state = &mut row.state;
+        match self {
+            _ if state.status != Status::Open => return Ok(false),
+            // A correction holds what the redaction took out.
+            Change::Correct { .. } if row.record.redacted => return Ok(false),
+            Change::Correct { payload } => state.edited_payload = Some(Bytes(payload)),
+            Change::Dismiss { note } => (state.status, state.note) = (Status::Dismissed, note),
+            Change::Resolve { replayed } => {
+                state.status = Status::Resolved;
+                state.replays = state.replays.saturating_add(u32::from(*replayed));
+            }
+            Change::FailAgain { entry, dropped } => {
+                row.cause = decode::<Entry<'a>>(entry)?.cause;
+                state.replays = state.replays.saturating_add(1);
+                if *dropped {
+                    (state.status, state.note) =
+                        (Status::Dismissed, "dropped by the policy in a replay");
+                }
+            }
+        }
+        state.updated_ms = Some(now_millis());
+        Ok(true)
+    }
+}
+
+impl Database {
+    /// Applies the changes whose rows are here and open, and returns how many those were.
+    pub(in crate::store) fn amend(&mut self, changes: &BTreeMap<u128, Change>) -> Result<u64> {
+        let mut changed = 0;
+        let mut left = IdRange::default();
+        let last = changes.last_key_value().map_or(0, |(id, _)| *id);
+        while let Some((&first, _)) =
+            changes.range(left.first..).next().filter(|_| !left.is_empty())
+        {
+            let query = Query {
+                ids: IdRange { first, last },
+                status: Some(Status::Open),
+                ..Query::default()
+            };
+            let untouched = |ids: IdRange| changes.range(ids.first..=ids.last).next().is_none();
+            let mut transaction = self.begin();
+            left = self.walk(&query, STEP, ENTER_CHAPTERS, |key, digest| {
+                if untouched(digest.ids()) {
+                    return Ok(true);
+                }
+                let (pack, ids) = self.decoded(amended(&self.pack(key)?, changes))?;
+                if !ids.is_empty() {
+                    self.rewrite(&mut transaction, key, digest, &pack)?;
+                }
+                changed += ids.len() as u64;
+                ids.into_iter().for_each(|id| transaction.post(id, false));
+                Ok(true)
+            })?;
+            if !transaction.rewritten.is_empty() {
+                self.commit(transaction)?;
+            }
+        }
+        Ok(changed)
+    }
+}
+
+fn amended(
+    pack: &Pack,
+    changes: &BTreeMap<u128, Change>,
+) -> std::result::Result<(Pack, Vec<u128>), Undecodable> {
+    let (mut new, mut changed) = (Pack::default(), Vec::new());
+    for frame in pack.frames() {
+        let frame = frame?;
+        if let Some(change) = changes.get(&frame.id) {
+            let mut entry = frame.entry()?;
+            if change.apply(&mut entry)? {
+                new.push(frame.id, &entry.encode());
+                changed.push(frame.id);
+                continue;
+            }
+        }
+        new.push(frame.id, frame.bytes);
+    }
+    Ok((new, changed))
+}

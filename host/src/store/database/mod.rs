@@ -1,0 +1,269 @@
+//! One writer's rows: packs, a digest of each pack, and a digest of each chapter of 256 packs.
+//!
+//! A pack and every count that depends on it change in one atomic batch, so the index is true after
+//! any crash. This file opens, appends and commits; its neighbours read, remove, amend and forward.
+
+mod amend;
+mod outbox;
+mod read;
+mod remove;
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use amend::Change;
+pub(crate) use outbox::Outbox;
+pub(super) use remove::Removal;
+
+use super::directory::WriterDir;
+use super::entry::{Undecodable, decode, encode};
+use super::kv::{Batch, Generations, Key, Kv};
+use super::{Digest, Pack};
+use crate::WriterStatus;
+use crate::error::{Error, Result};
+
+// The spaces that change with each commit stand far from the packs, so that they share no leaf.
+const PACKS: u8 = 1;
+const CHAPTERS: u8 = 2;
+const DIGESTS: u8 = 3;
+const META: Key = (4, 0);
+const OUTBOX: u8 = 5;
+
+const PACKS_PER_CHAPTER: u32 = 256;
+/// The file is compacted when it passes twice its rows' size by this much.
+const DEAD_SPACE_ALLOWED: u64 = 32 << 20;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Meta {
+    commits: u64,
+    pub(super) last_id: u128,
+    rows: u64,
+    pub(super) bytes: u64,
+    evicted: u64,
+    expired: u64,
+    /// Where the chapter that is still growing starts. It has no digest of its own yet.
+    open_chapter: u128,
+    open_packs: u32,
+    /// The last id that the forwarding target has, if forwarding is on.
+    forwarded: Option<u128>,
+}
+
+pub(super) struct Database {
+    dir: WriterDir,
+    generations: Generations,
+    kv: Kv,
+    pub(super) meta: Meta,
+    /// Where each chapter starts, the open one last.
+    chapters: Vec<u128>,
+    synced_commits: u64,
+    /// The file's size after the last compaction, which another would not better.
+    compacted_bytes: u64,
+    /// After a failed write, nothing says what the disk holds.
+    failure: Option<Error>,
+}
+
+/// A pack made ready for the disk. This is the costly part of a write, and needs no lock.
+pub(super) struct Sealed {
+    stored: Vec<u8>,
+    digest: Digest,
+}
+
+impl Sealed {
+    pub(super) fn new(pack: &Pack) -> std::result::Result<Sealed, Undecodable> {
+        Ok(Sealed { stored: pack.compress(), digest: Digest::of(pack)? })
+    }
+}
+
+/// Changes that commit together.
+struct Transaction {
+    batch: Batch,
+    meta: Meta,
+    /// The new digests of the packs that were rewritten.
+    rewritten: BTreeMap<u128, Digest>,
+}
+
+impl Transaction {
+    fn insert_pack(&mut self, key: u128, Sealed { stored, digest }: &Sealed) {
+        self.batch.insert((PACKS, key), stored);
+        self.batch.insert((DIGESTS, key), &encode(digest));
+        self.meta.rows += digest.rows();
+        self.meta.bytes += digest.bytes;
+    }
+}
+
+impl Database {
+    pub(super) fn open(dir: &WriterDir) -> Result<Database> {
+        let mut first = Batch::default();
+        first.insert(META, &encode(&Meta::default()));
+        let (generations, kv) =
+            Generations::open(dir, first, |kv| Ok(read::<Meta>(kv, dir, META)?.commits))?;
+        let meta: Meta = read(&kv, dir, META)?;
+        let mut chapters = kv.keys(CHAPTERS, 0, u128::MAX).collect::<Result<Vec<_>>>()?;
+        chapters.push(meta.open_chapter);
+        let (dir, synced_commits) = (dir.clone(), meta.commits);
+        Ok(Database {
+            dir,
+            generations,
+            kv,
+            meta,
+            chapters,
+            synced_commits,
+            compacted_bytes: 0,
+            failure: None,
+        })
+    }
+
+    /// Adds packs whose ids follow all earlier ones. They are durable after [`sync`](Self::sync).
+    pub(super) fn append(&mut self, packs: &[Sealed]) -> Result<()> {
+        self.dir.store.check_room(packs.iter().map(|pack| pack.digest.bytes).sum())?;
+        let mut transaction = self.begin();
+        for pack in packs {
+            let ids = pack.digest.ids();
+            transaction.insert_pack(ids.first, pack);
+            transaction.meta.last_id = ids.last;
+            transaction.meta.open_packs += 1;
+        }
+        self.commit(transaction)?;
+        if self.meta.open_packs >= PACKS_PER_CHAPTER { self.close_chapter() } else { Ok(()) }
+    }
+
+    fn close_chapter(&mut self) -> Result<()> {
+        let mut transaction = self.begin();
+        let next = self.meta.last_id + 1;
+        self.index_chapter(&mut transaction, self.chapters.len() - 1)?;
+        (transaction.meta.open_chapter, transaction.meta.open_packs) = (next, 0);
+        self.commit(transaction)?;
+        self.chapters.push(next);
+        Ok(())
+    }
+
+    pub(super) fn sync(&mut self) -> Result<()> {
+        if self.synced_commits < self.meta.commits {
+            self.write(Kv::sync)?;
+            self.synced_commits = self.meta.commits;
+            self.generations.synced(self.synced_commits);
+        }
+        Ok(())
+    }
+
+    /// Gives dead space back to the file system, if there is much of it or the disk is nearly full.
+    pub(super) fn compact_if_worthwhile(&mut self) -> Result<()> {
+        let (live, file) = (self.meta.bytes, self.kv.disk_bytes());
+        let free = self.dir.store.free_bytes();
+        let allowed = if free < DEAD_SPACE_ALLOWED { 0 } else { DEAD_SPACE_ALLOWED };
+        let needed = (2 * live).max(self.compacted_bytes + self.compacted_bytes / 2);
+        if file > needed + allowed && free > 2 * live + (1 << 20) {
+            self.sync()?;
+            self.generations.compact(&mut self.kv)?;
+            self.compacted_bytes = self.kv.disk_bytes();
+        }
+        Ok(())
+    }
+
+    pub(super) fn close(mut self) {
+        let commits =
+            self.sync().ok().filter(|()| self.failure.is_none()).map(|()| self.meta.commits);
+        self.generations.close(self.kv, commits);
+    }
+
+    pub(super) fn status(&self) -> Result<WriterStatus> {
+        let Meta { rows, bytes, evicted, expired, .. } = self.meta;
+        Ok(WriterStatus {
+            writer: self.dir.name.clone(),
+            rows,
+            bytes,
+            disk_bytes: self.kv.disk_bytes(),
+            evicted,
+            expired,
+            unforwarded: self.unforwarded()?,
+            ..WriterStatus::default()
+        })
+    }
+
+    fn begin(&self) -> Transaction {
+        let meta = Meta { commits: self.meta.commits + 1, ..self.meta.clone() };
+        Transaction { batch: Batch::default(), meta, rewritten: BTreeMap::new() }
+    }
+
+    /// Replaces the pack at `key`, whose digest is `old`; an empty one removes it.
+    fn rewrite(
+        &self,
+        transaction: &mut Transaction,
+        key: u128,
+        old: &Digest,
+        new: &Pack,
+    ) -> Result<()> {
+        self.kv.remove(&mut transaction.batch, (PACKS, key))?;
+        self.kv.remove(&mut transaction.batch, (DIGESTS, key))?;
+        transaction.meta.rows -= old.rows();
+        transaction.meta.bytes -= old.bytes;
+        let sealed = self.decoded(Sealed::new(new))?;
+        if !new.is_empty() {
+            transaction.insert_pack(key, &sealed);
+        }
+        transaction.rewritten.insert(key, sealed.digest);
+        Ok(())
+    }
+
+    fn commit(&mut self, mut transaction: Transaction) -> Result<()> {
+        let mut chapters: Vec<_> =
+            transaction.rewritten.keys().map(|key| self.chapter_of(*key)).collect();
+        chapters.dedup();
+        for chapter in chapters.into_iter().filter(|chapter| *chapter + 1 < self.chapters.len()) {
+            self.index_chapter(&mut transaction, chapter)?;
+        }
+        let Transaction { mut batch, meta, .. } = transaction;
+        batch.insert(META, &encode(&meta));
+        self.write(|kv| kv.apply(batch))?;
+        self.meta = meta;
+        Ok(())
+    }
+
+    fn index_chapter(&self, transaction: &mut Transaction, chapter: usize) -> Result<()> {
+        let mut digest = Digest::default();
+        for key in self.packs_of(chapter)? {
+            digest.merge(match transaction.rewritten.get(&key) {
+                Some(rewritten) => rewritten.clone(),
+                None => read(&self.kv, &self.dir, (DIGESTS, key))?,
+            });
+        }
+        let key = (CHAPTERS, self.chapters[chapter]);
+        self.kv.remove(&mut transaction.batch, key)?;
+        if digest.rows() > 0 {
+            transaction.batch.insert(key, &encode(&digest));
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, write: impl FnOnce(&Kv) -> Result<()>) -> Result<()> {
+        if self.failure.is_none() {
+            self.failure = write(&self.kv).err();
+        }
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    fn chapter_of(&self, id: u128) -> usize {
+        self.chapters.partition_point(|start| *start <= id).saturating_sub(1)
+    }
+
+    fn packs_of(&self, chapter: usize) -> Result<Vec<u128>> {
+        let last = self.chapters.get(chapter + 1).map_or(u128::MAX, |next| next - 1);
+        self.kv.keys(DIGESTS, self.chapters[chapter], last).collect()
+    }
+
+    fn pack(&self, key: u128) -> Result<Pack> {
+        let stored = self.kv.get((PACKS, key))?;
+        self.decoded(stored.ok_or(Undecodable).and_then(|stored| Pack::decompress(&stored)))
+    }
+
+    pub(super) fn decoded<T>(&self, result: std::result::Result<T, Undecodable>) -> Result<T> {
+        result.map_err(|cause| Error::damaged(&self.dir.path, cause))
+    }
+}
+
+fn read<T: DeserializeOwned>(kv: &Kv, dir: &WriterDir, key: Key) -> Result<T> {
+    let bytes = kv.get(key)?.ok_or_else(|| Error::damaged(&dir.path, "its index is missing"))?;
+    decode(&bytes).map_err(|cause| Error::damaged(&dir.path, cause))
+}

@@ -1,0 +1,89 @@
+//! The index: counts of a run of rows, by all that they are usually filtered or grouped on.
+//!
+//! One type serves a pack, a chapter of packs and the answer to a summary. It says which packs a
+//! scan can skip, and counts rows without reading them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::entry::{Entry, Undecodable};
+use super::{IdRange, Pack};
+use crate::Status;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Digest {
+    pub(crate) tallies: BTreeMap<Group, Tally>,
+    /// The rows' size before compression.
+    pub(super) bytes: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Group {
+    pub(crate) table: String,
+    pub(crate) code: String,
+    pub(crate) columns: Vec<String>,
+    pub(crate) status: Status,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub(crate) rows: u64,
+    pub(crate) ids: IdRange,
+}
+
+impl Tally {
+    pub(crate) fn add_to(&self, sum: &mut Tally) {
+        *sum = Tally { rows: sum.rows + self.rows, ids: sum.ids.span(self.ids) };
+    }
+}
+
+impl Group {
+    fn of(entry: &Entry<'_>) -> Group {
+        Group {
+            table: entry.record.table.to_owned(),
+            code: entry.cause.code.to_owned(),
+            columns: entry.cause.columns.iter().map(|column| column.name.to_string()).collect(),
+            status: entry.state.status,
+        }
+    }
+
+    fn holds(&self, entry: &Entry<'_>) -> bool {
+        self.code == entry.cause.code
+            && self.table == entry.record.table
+            && self.status == entry.state.status
+            && self.columns.iter().eq(entry.cause.columns.iter().map(|column| &column.name))
+    }
+}
+
+impl Digest {
+    pub(super) fn of(pack: &Pack) -> Result<Digest, Undecodable> {
+        // A pack has few groups, and to search them beats building a key for each row.
+        let mut tallies: Vec<(Group, Tally)> = Vec::new();
+        for frame in pack.frames() {
+            let frame = frame?;
+            let entry = frame.entry()?;
+            let one = Tally { rows: 1, ids: IdRange { first: frame.id, last: frame.id } };
+            match tallies.iter_mut().find(|(group, _)| group.holds(&entry)) {
+                Some((_, tally)) => one.add_to(tally),
+                None => tallies.push((Group::of(&entry), one)),
+            }
+        }
+        Ok(Digest { tallies: tallies.into_iter().collect(), bytes: pack.bytes() })
+    }
+
+    pub(crate) fn merge(&mut self, other: Digest) {
+        self.bytes += other.bytes;
+        for (group, tally) in other.tallies {
+            self.tallies.entry(group).and_modify(|sum| tally.add_to(sum)).or_insert(tally);
+        }
+    }
+
+    pub(crate) fn rows(&self) -> u64 {
+        self.tallies.values().map(|tally| tally.rows).sum()
+    }
+
+    pub(super) fn ids(&self) -> IdRange {
+        self.tallies.values().fold(IdRange::EMPTY, |all, tally| all.span(tally.ids))
+    }
+}

@@ -1,0 +1,113 @@
+//! A row as it is stored. These types, in postcard, are the format: change none of them without a
+//! new pack version.
+
+use std::borrow::Cow;
+
+use remand_abi::{Class, DecisionKind, Pair, Severity};
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::Status;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Entry<'a> {
+    #[serde(borrow)]
+    pub(crate) record: Record<'a>,
+    pub(crate) cause: Cause<'a>,
+    pub(crate) state: State<'a>,
+}
+
+/// What never changes. An absent name is empty.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Record<'a> {
+    pub(crate) table: &'a str,
+    pub(crate) job: &'a str,
+    pub(crate) operator: &'a str,
+    pub(crate) source: &'a str,
+    pub(crate) is_stream: bool,
+    pub(crate) position: Option<u64>,
+    pub(crate) payload: Option<Bytes<'a>>,
+    pub(crate) payload_len: u64,
+    /// Of the whole original; stored only when `payload` is not that.
+    pub(crate) sha256: Option<Bytes<'a>>,
+    pub(crate) truncated: bool,
+    pub(crate) redacted: bool,
+}
+
+/// What a failed replay replaces.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Cause<'a> {
+    #[serde(borrow)]
+    pub(crate) columns: Cow<'a, [Pair<'a>]>,
+    pub(crate) values_withheld: bool,
+    pub(crate) message: &'a str,
+    pub(crate) elapsed_ms: u64,
+    pub(crate) recent_failures: u64,
+    pub(crate) recent_records: u64,
+    // From here on, neighbouring rows mostly agree, which gives the compressor one long match.
+    pub(crate) attempt: u32,
+    pub(crate) replay: bool,
+    pub(crate) accepts_edits: bool,
+    pub(crate) stage: &'a str,
+    pub(crate) class: Class,
+    pub(crate) code: &'a str,
+    pub(crate) severity: Severity,
+    pub(crate) attributes: Cow<'a, [Pair<'a>]>,
+    pub(crate) policy: &'a str,
+    pub(crate) policy_sha256: Bytes<'a>,
+    pub(crate) decision: Option<DecisionKind>,
+    pub(crate) reason: &'a str,
+    pub(crate) fault: Option<&'a str>,
+}
+
+/// What people and replays change.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct State<'a> {
+    pub(crate) status: Status,
+    pub(crate) replays: u32,
+    pub(crate) updated_ms: Option<u64>,
+    pub(crate) note: &'a str,
+    pub(crate) edited_payload: Option<Bytes<'a>>,
+}
+
+/// Serializes in one copy, where a slice would go byte by byte.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Bytes<'a>(pub(crate) &'a [u8]);
+
+impl Serialize for Bytes<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
+    }
+}
+
+impl State<'_> {
+    pub(crate) fn new(status: Status) -> Self {
+        State { status, replays: 0, updated_ms: None, note: "", edited_payload: None }
+    }
+}
+
+impl Entry<'_> {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let payload = self.record.payload.map_or(0, |bytes| bytes.0.len());
+        encode_into(self, Vec::with_capacity(payload + self.cause.message.len() + 384))
+    }
+}
+
+/// Bytes from the disk or a socket that are not what we wrote.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("a stored value cannot be decoded")]
+pub(crate) struct Undecodable;
+
+pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
+    encode_into(value, Vec::new())
+}
+
+fn encode_into(value: &impl Serialize, mut out: Vec<u8>) -> Vec<u8> {
+    postcard::to_io(value, &mut out)
+        .expect("our types have known lengths, and a Vec takes any write");
+    out
+}
+
+pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Undecodable> {
+    postcard::from_bytes(bytes).map_err(|_| Undecodable)
+}

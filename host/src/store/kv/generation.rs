@@ -1,0 +1,154 @@
+//! Making, checking, replacing and closing a writer's sled directory, each safe against a kill.
+//!
+//! The database is the highest `db-N` that has no `db-N.incomplete` beside it. A new one, empty or
+//! compacted, is built under the next number and takes over when that file is removed.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use super::{Batch, Kv};
+use crate::error::{AtPath, Error, Result};
+use crate::store::directory::{WriterDir, list, sync_dir};
+use crate::store::witness::{Seal, Witness};
+
+/// After a kill, a database up to this size is tried on a copy too. A larger one would make every
+/// restart slow, so its damage is found only once sled has opened it.
+const MAX_COPY_AFTER_KILL: u64 = 32 << 20;
+
+pub(in crate::store) struct Generations {
+    dir: WriterDir,
+    current: u64,
+}
+
+impl Generations {
+    /// Opens the database, or makes one that holds `first`. `commits` reads how many commits one has.
+    pub(in crate::store) fn open(
+        dir: &WriterDir,
+        first: Batch,
+        commits: impl Fn(&Kv) -> Result<u64>,
+    ) -> Result<(Generations, Kv)> {
+        let witness = Witness::read(&dir.path);
+        let names = list(&dir.path)?;
+        let complete = names.iter().filter(|name| !names.contains(&format!("{name}.incomplete")));
+        let current = complete.filter_map(|name| name.strip_prefix("db-")?.parse().ok()).max();
+        let mut generations = Generations { dir: dir.clone(), current: current.unwrap_or(0) };
+        let check = |kv: &Kv| match commits(kv)? {
+            found if found < witness.commits => Err(Error::damaged(
+                &dir.path,
+                format_args!("it has {found} of {} commits", witness.commits),
+            )),
+            found => Ok(found),
+        };
+
+        let kv = if current.is_some() {
+            generations.try_on_a_copy_if_touched(witness, check)?;
+            dir.store.adjust_reserve();
+            generations.remove_others()?;
+            Kv::open(&generations.path(generations.current))?
+        } else if witness.commits == 0 {
+            dir.store.adjust_reserve();
+            generations.build_next(|kv| kv.apply(first))?
+        } else {
+            return Err(Error::damaged(&dir.path, "its database is missing"));
+        };
+        generations.synced(check(&kv)?);
+        Ok((generations, kv))
+    }
+
+    /// sled repairs what it opens, and so would destroy what is left of a damaged database.
+    fn try_on_a_copy_if_touched(
+        &self,
+        witness: Witness,
+        check: impl Fn(&Kv) -> Result<u64>,
+    ) -> Result<()> {
+        let original = self.path(self.current);
+        let missing = |_| Error::damaged(&self.dir.path, "its database is missing");
+        let file = fs::metadata(original.join("db")).map_err(missing)?;
+        let in_doubt = match witness.seal {
+            Some(seal) => seal != Seal::of(&file),
+            None => file.len() <= MAX_COPY_AFTER_KILL,
+        };
+        if !in_doubt || self.dir.store.check_room(2 * file.len()).is_err() {
+            return Ok(());
+        }
+        let copy = self.dir.path.join("db-copy");
+        remove(&copy)?;
+        fs::create_dir(&copy).at(&copy)?;
+        for name in list(&original)?.iter().filter(|name| *name != "blobs") {
+            fs::copy(original.join(name), copy.join(name)).at(&copy)?;
+        }
+        let verdict = Kv::open(&copy).and_then(|kv| {
+            let verdict = check(&kv).and_then(|_| kv.for_each(|_, _| Ok(())));
+            kv.close();
+            verdict
+        });
+        remove(&copy)?;
+        verdict.map_err(|error| match error {
+            Error::StoreUnreadable { problem, .. } => {
+                Error::StoreUnreadable { path: self.dir.path.clone(), problem }
+            }
+            other => other,
+        })
+    }
+
+    /// Replaces `kv` by a copy without its dead space; sled's own files hardly shrink.
+    pub(in crate::store) fn compact(&mut self, kv: &mut Kv) -> Result<()> {
+        let compacted = self.build_next(|next| kv.copy_to(next));
+        let outcome = compacted.map(|compacted| _ = std::mem::replace(kv, compacted).close());
+        self.remove_others().and(outcome)
+    }
+
+    fn build_next(&mut self, fill: impl FnOnce(&Kv) -> Result<()>) -> Result<Kv> {
+        let path = self.path(self.current + 1);
+        let incomplete = path.with_extension("incomplete");
+        File::create(&incomplete).at(&incomplete)?;
+        sync_dir(&self.dir.path)?;
+        remove(&path)?;
+
+        let kv = Kv::open(&path)?;
+        fill(&kv)?;
+        kv.sync()?;
+        // sled's small files are needed to open it again, and it does not sync them.
+        list(&path)?.iter().try_for_each(|name| sync_dir(&path.join(name)))?;
+        sync_dir(&path)?;
+
+        fs::remove_file(&incomplete).at(&incomplete)?;
+        self.current += 1;
+        sync_dir(&self.dir.path)?;
+        Ok(kv)
+    }
+
+    fn remove_others(&self) -> Result<()> {
+        let current = format!("db-{}", self.current);
+        let mut others = list(&self.dir.path)?;
+        others.retain(|name| name.starts_with("db-") && *name != current);
+        // A directory goes before the file that marks it incomplete.
+        others.sort();
+        others
+            .iter()
+            .try_for_each(|name| remove(&self.dir.path.join(name)).and(sync_dir(&self.dir.path)))
+    }
+
+    pub(in crate::store) fn synced(&self, commits: u64) {
+        Witness { commits, seal: None }.write(&self.dir.path);
+    }
+
+    /// `commits` is `None` if the database has failed, and is not to be sealed.
+    pub(in crate::store) fn close(&self, kv: Kv, commits: Option<u64>) {
+        if let (Some(file), Some(commits)) = (kv.close(), commits) {
+            Witness { commits, seal: Some(Seal::of(&file)) }.write(&self.dir.path);
+        }
+    }
+
+    fn path(&self, generation: u64) -> PathBuf {
+        self.dir.path.join(format!("db-{generation}"))
+    }
+}
+
+fn remove(path: &Path) -> Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path).at(path),
+        Ok(_) => fs::remove_file(path).at(path),
+        Err(_) => Ok(()),
+    }
+}

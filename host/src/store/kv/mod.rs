@@ -1,0 +1,181 @@
+//! Atomic, durable writes of values of any size. The only code that names sled.
+//!
+//! sled alone is not durable: its `flush` does not fsync, and it puts a leaf of more than a quarter
+//! segment in a `blobs/` file that it never syncs. So we sync its file ourselves, use large
+//! segments, and split values into chunks small enough that no leaf becomes a blob.
+
+mod generation;
+
+use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub(super) use generation::Generations;
+
+use super::lock::POLL;
+use crate::error::{AtPath, Error, Result};
+
+const SEGMENT: usize = 8 << 20;
+const CACHE: u64 = 16 << 20;
+/// A leaf holds about 16 values, and the cache keeps 256 leaves whatever its limit.
+const CHUNK: usize = 16 << 10;
+/// sled evicts only after a number of accesses, which a scan of large values is slow to reach.
+const ACCESSES_PER_READ: usize = 8;
+const UNLOCK_PATIENCE: Duration = Duration::from_secs(5);
+
+/// A space, which keeps like values together, and a number within it.
+pub(super) type Key = (u8, u128);
+
+pub(super) struct Kv {
+    db: sled::Db,
+    file: File,
+    dir: PathBuf,
+}
+
+#[derive(Default)]
+pub(super) struct Batch(sled::Batch);
+
+impl Batch {
+    /// Adds a key that does not exist, or whose chunks [`Kv::remove`] has put in this batch.
+    pub(super) fn insert(&mut self, key: Key, value: &[u8]) {
+        // A value ends with its first chunk that is not full, which may be an empty one.
+        let (full, last) = value.as_chunks::<CHUNK>();
+        for (index, chunk) in (0..).zip(full.iter().map(|chunk| &chunk[..]).chain([last])) {
+            self.0.insert(&chunk_key(key, index), chunk);
+        }
+    }
+}
+
+impl Kv {
+    fn open(dir: &Path) -> Result<Kv> {
+        let path = dir.join("db");
+        if path.exists() {
+            wait_for_unlock(&File::open(&path).at(&path)?);
+        }
+        let config = sled::Config::new().path(dir).segment_size(SEGMENT).cache_capacity(CACHE);
+        let opened = catch_unwind(AssertUnwindSafe(|| config.flush_every_ms(None).open()));
+        let db = opened.map_err(|_| Error::damaged(dir, "sled cannot open it"))?;
+        let db = db.map_err(|error| convert(dir, error))?;
+        Ok(Kv { db, file: File::open(&path).at(&path)?, dir: dir.to_owned() })
+    }
+
+    pub(super) fn get(&self, key: Key) -> Result<Option<Vec<u8>>> {
+        let mut value = Vec::new();
+        for index in 0.. {
+            let key = chunk_key(key, index);
+            let Some(chunk) = self.checked(self.db.get(key))? else {
+                return if index == 0 {
+                    Ok(None)
+                } else {
+                    Err(Error::damaged(&self.dir, "a value is cut"))
+                };
+            };
+            self.hasten_eviction(&key, &chunk)?;
+            value.extend_from_slice(&chunk);
+            if chunk.len() < CHUNK {
+                break;
+            }
+        }
+        Ok(Some(value))
+    }
+
+    /// The keys of one space from `first` to `last`, in order.
+    pub(super) fn keys(
+        &self,
+        space: u8,
+        first: u128,
+        last: u128,
+    ) -> impl Iterator<Item = Result<u128>> {
+        let range = self.db.range(chunk_key((space, first), 0)..=chunk_key((space, last), 0));
+        range.keys().filter_map(|key| match self.checked(key) {
+            Ok(key) => first_chunk_id(&key).map(Ok),
+            Err(error) => Some(Err(error)),
+        })
+    }
+
+    pub(super) fn remove(&self, batch: &mut Batch, key: Key) -> Result<()> {
+        for chunk in self.db.range(chunk_key(key, 0)..=chunk_key(key, u32::MAX)) {
+            let (key, chunk) = self.checked(chunk)?;
+            self.hasten_eviction(&key, &chunk)?;
+            batch.0.remove(key);
+        }
+        Ok(())
+    }
+
+    /// After a crash, all of a batch is there or none of it.
+    pub(super) fn apply(&self, batch: Batch) -> Result<()> {
+        self.checked(self.db.apply_batch(batch.0))
+    }
+
+    pub(super) fn sync(&self) -> Result<()> {
+        self.checked(self.db.flush())?;
+        self.file.sync_data().at(&self.dir)
+    }
+
+    pub(super) fn disk_bytes(&self) -> u64 {
+        self.file.metadata().map_or(0, |file| file.len())
+    }
+
+    /// Reads every chunk, which checks its checksum.
+    fn for_each(&self, mut visit: impl FnMut(sled::IVec, sled::IVec) -> Result<()>) -> Result<()> {
+        self.db.iter().try_for_each(|chunk| {
+            let (key, chunk) = self.checked(chunk)?;
+            self.hasten_eviction(&key, &chunk)?;
+            visit(key, chunk)
+        })
+    }
+
+    fn copy_to(&self, other: &Kv) -> Result<()> {
+        self.for_each(|key, chunk| other.checked(other.db.insert(key, chunk)).map(drop))
+    }
+
+    /// Returns the file as it stands once sled has let go of it.
+    fn close(self) -> Option<std::fs::Metadata> {
+        let Kv { db, file, .. } = self;
+        // sled unwraps its last fsync.
+        catch_unwind(AssertUnwindSafe(|| drop(db))).ok()?;
+        wait_for_unlock(&file);
+        file.metadata().ok()
+    }
+
+    fn hasten_eviction(&self, key: &[u8], chunk: &[u8]) -> Result<()> {
+        let accesses = if chunk.len() > 1024 { ACCESSES_PER_READ } else { 0 };
+        (0..accesses).try_for_each(|_| self.checked(self.db.contains_key(key)).map(drop))
+    }
+
+    fn checked<T>(&self, result: sled::Result<T>) -> Result<T> {
+        result.map_err(|error| convert(&self.dir, error))
+    }
+}
+
+/// sled's own threads hold its lock for a moment after it is dropped.
+fn wait_for_unlock(file: &File) {
+    let start = Instant::now();
+    while file.try_lock().is_err() && start.elapsed() < UNLOCK_PATIENCE {
+        std::thread::sleep(POLL);
+    }
+    let _ = file.unlock();
+}
+
+fn convert(dir: &Path, error: sled::Error) -> Error {
+    match error {
+        sled::Error::Io(cause) if cause.kind() != std::io::ErrorKind::UnexpectedEof => {
+            Error::io(dir, cause)
+        }
+        sled::Error::Corruption { .. } => Error::damaged(dir, "a checksum is wrong"),
+        other => Error::damaged(dir, other),
+    }
+}
+
+fn chunk_key((space, id): Key, index: u32) -> [u8; 21] {
+    let mut key = [space; 21];
+    key[1..17].copy_from_slice(&id.to_be_bytes());
+    key[17..].copy_from_slice(&index.to_be_bytes());
+    key
+}
+
+fn first_chunk_id(key: &[u8]) -> Option<u128> {
+    let (id, index) = key.get(1..)?.split_first_chunk()?;
+    (index == [0; 4]).then(|| u128::from_be_bytes(*id))
+}

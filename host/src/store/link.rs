@@ -1,0 +1,150 @@
+//! A reader's way to one writer's rows, which may change between any two requests: through the
+//! writer in this process, through its owner's socket, or, while it has no owner, directly.
+
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::database::Database;
+use super::directory::WriterDir;
+use super::lock::{self, PATIENCE, POLL, Turn};
+use super::socket::Client;
+use super::witness::Witness;
+use super::writer::Shared;
+use super::{Request, Response, Writer};
+use crate::error::{AtPath, Result};
+
+/// How long a running writer may take to open its socket.
+const SOCKET_PATIENCE: Duration = Duration::from_secs(3);
+const WATCH_EVERY: Duration = Duration::from_millis(10);
+/// Opening a database is slow, so readers do not take it from each other sooner than this.
+const MIN_TURN: Duration = Duration::from_millis(200);
+const MAX_IDLE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Link {
+    dir: WriterDir,
+    local: Weak<Shared>,
+    client: Mutex<Option<Client>>,
+    lease: Arc<Mutex<Option<Lease>>>,
+}
+
+/// A database that a reader has open.
+struct Lease {
+    database: Database,
+    _turn: Turn,
+    since: Instant,
+    used: Instant,
+}
+
+impl Link {
+    pub(crate) fn new(dir: WriterDir) -> Link {
+        Link { dir, local: Weak::new(), client: Mutex::default(), lease: Arc::default() }
+    }
+
+    pub(crate) fn local(writer: &Writer) -> Link {
+        let mut link = Link::new(writer.dir().clone());
+        link.local = writer.shared();
+        link
+    }
+
+    pub(crate) fn dir(&self) -> &WriterDir {
+        &self.dir
+    }
+
+    /// A number that grows with each durable commit, read without opening anything.
+    pub(crate) fn version(&self) -> u64 {
+        Witness::read(&self.dir.path).commits
+    }
+
+    pub(crate) fn ask(&self, request: &Request) -> Result<Response> {
+        let start = Instant::now();
+        let mut running_since = None;
+        loop {
+            let local = || self.local.upgrade()?.answer(request);
+            if let Some(response) = local().or_else(|| self.ask_owner(request)) {
+                return response;
+            }
+            match lock::holder(&self.dir)? {
+                None if matches!(request, Request::Reload) => return Ok(Response::Reloaded(false)),
+                None => {
+                    if let Some(response) = self.ask_directly(request)? {
+                        return Ok(response);
+                    }
+                }
+                Some(holder) if !holder.running => running_since = None,
+                Some(holder) => {
+                    if running_since.get_or_insert_with(Instant::now).elapsed() > SOCKET_PATIENCE {
+                        return Err(lock::busy(
+                            &self.dir,
+                            format!(
+                                "is in use by process {}, which does not serve readers; have it call \
+                             `Engine::serve`, or wait for it to end",
+                                holder.pid
+                            ),
+                        ));
+                    }
+                }
+            }
+            if start.elapsed() > PATIENCE {
+                return Err(lock::stuck(&self.dir));
+            }
+            thread::sleep(POLL);
+        }
+    }
+
+    fn ask_owner(&self, request: &Request) -> Option<Result<Response>> {
+        let mut slot = self.client.lock();
+        let mut client = slot.take().or_else(|| Client::connect(&self.dir))?;
+        let response = client.ask(&self.dir, request)?;
+        *slot = response.is_ok().then_some(client);
+        Some(response)
+    }
+
+    fn ask_directly(&self, request: &Request) -> Result<Option<Response>> {
+        let mut slot = self.lease.lock();
+        let lease = match &mut *slot {
+            Some(lease) => lease,
+            None => {
+                let Some(turn) = Turn::for_reader(&self.dir)? else { return Ok(None) };
+                let (dir, watched) = (self.dir.clone(), Arc::downgrade(&self.lease));
+                let thread = thread::Builder::new().name("remand-lease".into());
+                thread.spawn(move || watch(&dir, &watched)).at(&self.dir.path)?;
+                let (database, now) = (Database::open(&self.dir)?, Instant::now());
+                slot.insert(Lease { database, _turn: turn, since: now, used: now })
+            }
+        };
+        let response = lease.database.answer(request);
+        lease.used = Instant::now();
+        response.map(Some)
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        release(&mut self.lease.lock());
+    }
+}
+
+/// Gives the database up even while its reader is stuck, say on a pager.
+fn watch(dir: &WriterDir, lease: &Weak<Mutex<Option<Lease>>>) {
+    loop {
+        thread::sleep(WATCH_EVERY);
+        let Some(slot) = lease.upgrade() else { return };
+        let mut slot = slot.lock();
+        let Some(lease) = &*slot else { return };
+        let owner_waits = !matches!(lock::holder(dir), Ok(None));
+        let reader_waits =
+            || lease.since.elapsed() > MIN_TURN && Turn::is_wanted(dir).unwrap_or(true);
+        if owner_waits || lease.used.elapsed() > MAX_IDLE || reader_waits() {
+            return release(&mut slot);
+        }
+    }
+}
+
+fn release(slot: &mut Option<Lease>) {
+    if let Some(Lease { database, _turn, .. }) = slot.take() {
+        database.close();
+    }
+}

@@ -1,0 +1,130 @@
+//! Who may have a writer's database open.
+//!
+//! sled admits one process, even to read. Three lock files in the writer's directory share it out:
+//! a writer holds `owner` for life; whoever has the database open holds `turn`; and whoever is next
+//! holds `queue`. A reader gives its turn up as soon as it sees an owner, or after a short while if
+//! someone queues. The kernel releases all three when a process dies.
+
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::FileExt;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use super::directory::WriterDir;
+use crate::error::{AtPath, Error, Result};
+
+pub(super) const POLL: Duration = Duration::from_millis(2);
+/// How long to wait for a turn. Opening a large database after a crash takes a while.
+pub(super) const PATIENCE: Duration = Duration::from_secs(120);
+/// Long enough for a reader's glance at `owner`, or for a killed process to be gone.
+const OWNER_PATIENCE: Duration = Duration::from_secs(1);
+
+/// The right to write under one name.
+#[derive(Debug)]
+pub(super) struct Ownership(File);
+
+/// A running writer, as its `owner` file describes it.
+#[derive(Debug)]
+pub(super) struct Holder {
+    pub(super) pid: String,
+    /// False while it opens or closes its database.
+    pub(super) running: bool,
+}
+
+impl Ownership {
+    pub(super) fn take(dir: &WriterDir) -> Result<Ownership> {
+        let (file, start) = (open(dir, "owner")?, Instant::now());
+        while !acquired(file.try_lock(), dir)? {
+            if start.elapsed() > OWNER_PATIENCE {
+                let pid = read_holder(dir).pid;
+                return Err(busy(
+                    dir,
+                    format!(
+                        "is in use by process {pid}; wait for it to end, or write under another name"
+                    ),
+                ));
+            }
+            sleep(POLL);
+        }
+        let ownership = Ownership(file);
+        ownership.announce(false);
+        Ok(ownership)
+    }
+
+    /// The text only improves messages, so a full disk is no reason to fail here.
+    pub(super) fn announce(&self, running: bool) {
+        let text = format!("{:<10} {}\n", std::process::id(), u8::from(running));
+        let _ = self.0.write_all_at(text.as_bytes(), 0);
+    }
+}
+
+pub(super) fn holder(dir: &WriterDir) -> Result<Option<Holder>> {
+    let free = acquired(open(dir, "owner")?.try_lock_shared(), dir)?;
+    Ok((!free).then(|| read_holder(dir)))
+}
+
+fn read_holder(dir: &WriterDir) -> Holder {
+    let text = fs::read_to_string(dir.path.join("owner")).unwrap_or_default();
+    let mut words = text.split_whitespace();
+    Holder { pid: words.next().unwrap_or("?").to_owned(), running: words.next() == Some("1") }
+}
+
+/// The right to have the database open.
+#[derive(Debug)]
+pub(super) struct Turn {
+    _held: File,
+}
+
+impl Turn {
+    pub(super) fn for_owner(dir: &WriterDir) -> Result<Turn> {
+        Turn::wait(dir, || Ok(false))?.ok_or_else(|| stuck(dir))
+    }
+
+    /// `None` if a writer has started meanwhile: ask that one instead.
+    pub(super) fn for_reader(dir: &WriterDir) -> Result<Option<Turn>> {
+        Turn::wait(dir, || Ok(holder(dir)?.is_some()))
+    }
+
+    fn wait(dir: &WriterDir, give_way: impl Fn() -> Result<bool>) -> Result<Option<Turn>> {
+        let (queue, turn, start) = (open(dir, "queue")?, open(dir, "turn")?, Instant::now());
+        for file in [&queue, &turn] {
+            while !acquired(file.try_lock(), dir)? {
+                if give_way()? {
+                    return Ok(None);
+                } else if start.elapsed() > PATIENCE {
+                    return Err(stuck(dir));
+                }
+                sleep(POLL);
+            }
+        }
+        Ok(Some(Turn { _held: turn }))
+    }
+
+    pub(super) fn is_wanted(dir: &WriterDir) -> Result<bool> {
+        Ok(!acquired(open(dir, "queue")?.try_lock_shared(), dir)?)
+    }
+}
+
+pub(super) fn busy(dir: &WriterDir, problem: String) -> Error {
+    Error::StoreBusy { writer: dir.name.clone(), problem }
+}
+
+pub(super) fn stuck(dir: &WriterDir) -> Error {
+    busy(
+        dir,
+        "is held by a process that has not answered for two minutes; is one suspended?".into(),
+    )
+}
+
+fn open(dir: &WriterDir, name: &str) -> Result<File> {
+    let path = dir.path.join(name);
+    File::options().write(true).create(true).truncate(false).open(&path).at(&path)
+}
+
+fn acquired(attempt: std::result::Result<(), TryLockError>, dir: &WriterDir) -> Result<bool> {
+    match attempt {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(cause)) => Err(cause).at(&dir.path),
+    }
+}

@@ -1,0 +1,51 @@
+//! The error table on disk. `docs/store-format.md` has the bytes and the commit protocol.
+//!
+//! A row goes down through [`writer`] (the queue and its committer), [`database`] (packs and their
+//! index) and [`kv`] (the only code that names sled). It comes back as the answer to a [`Request`],
+//! over a [`Link`] to wherever its writer's database can be reached.
+
+mod database;
+mod digest;
+mod directory;
+mod entry;
+mod id;
+mod kv;
+mod link;
+mod lock;
+mod pack;
+mod query;
+mod request;
+mod socket;
+mod witness;
+mod writer;
+
+pub(crate) use database::{Change, Outbox};
+pub(crate) use digest::Digest;
+pub(crate) use directory::{StoreDir, WriterDir};
+pub(crate) use entry::{Bytes, Cause, Entry, Record, State};
+pub(crate) use id::{IdRange, id_millis};
+pub(crate) use link::Link;
+pub(crate) use pack::Pack;
+pub(crate) use query::Query;
+pub(crate) use request::{Owner, Request, Response};
+pub(crate) use writer::{Wait, Writer};
+
+/// Entry points for the fuzz targets.
+#[cfg(fuzzing)]
+pub mod fuzz {
+    use super::{Digest, Pack};
+
+    /// Reads `bytes` as a pack, both compressed and not, all the way to its rows' JSON.
+    pub fn pack(bytes: &[u8]) {
+        for pack in Pack::decompress(bytes).into_iter().chain([Pack::from_frames(bytes.to_vec())]) {
+            let _ = Digest::of(&pack).map(|digest| crate::Summary::new(&digest));
+            for frame in pack.frames().flatten() {
+                if let Ok(entry) = frame.entry() {
+                    let row = crate::Row::new(frame.id, &entry);
+                    let _ = row.failure();
+                    serde_json::to_string(&row).expect("a row is always JSON");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! A filter, as the store applies it to rows and to digests.
+
+use remand_abi::matches_pattern;
+use serde::{Deserialize, Serialize};
+
+use super::digest::{Digest, Group};
+use super::entry::Undecodable;
+use super::pack::Frame;
+use super::{IdRange, Pack};
+use crate::Status;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Query {
+    pub(crate) ids: IdRange,
+    pub(crate) table: Option<String>,
+    pub(crate) status: Option<Status>,
+    pub(crate) code: Option<String>,
+    pub(crate) column: Option<String>,
+    pub(crate) source: Option<String>,
+    pub(crate) from_position: Option<u64>,
+    pub(crate) newest_first: bool,
+}
+
+impl Query {
+    pub(crate) fn within(self, ids: IdRange) -> Query {
+        Query { ids: self.ids.intersect(ids), ..self }
+    }
+
+    pub(super) fn matches(&self, frame: &Frame<'_>) -> Result<bool, Undecodable> {
+        if !self.ids.contains(frame.id) {
+            return Ok(false);
+        }
+        let entry = frame.entry()?;
+        let (record, cause) = (&entry.record, &entry.cause);
+        let columns = cause.columns.iter().map(|column| &*column.name);
+        Ok(self.admits(record.table, cause.code, entry.state.status, columns)
+            && self.source.as_ref().is_none_or(|source| source == record.source)
+            && self.from_position.is_none_or(|first| record.position >= Some(first)))
+    }
+
+    /// The rows of `pack` that match, and the others.
+    pub(super) fn split(&self, pack: &Pack) -> Result<(Pack, Pack), Undecodable> {
+        let (mut matching, mut others) = (Pack::default(), Pack::default());
+        for frame in pack.frames() {
+            let frame = frame?;
+            if self.matches(&frame)? { &mut matching } else { &mut others }
+                .push(frame.id, frame.bytes);
+        }
+        Ok((matching, others))
+    }
+
+    pub(super) fn may_match(&self, digest: &Digest) -> bool {
+        let mut tallies = digest.tallies.iter();
+        tallies.any(|(group, tally)| {
+            self.admits_group(group) && !self.ids.intersect(tally.ids).is_empty()
+        })
+    }
+
+    /// The counts of the matching rows, if the digest alone can tell.
+    pub(super) fn count(&self, digest: &Digest) -> Option<Digest> {
+        if self.source.is_some() || self.from_position.is_some() {
+            return None;
+        }
+        let mut matching = Digest::default();
+        for (group, tally) in digest.tallies.iter().filter(|(group, _)| self.admits_group(group)) {
+            match self.ids.intersect(tally.ids) {
+                ids if ids == tally.ids => _ = matching.tallies.insert(group.clone(), *tally),
+                ids if ids.is_empty() => {}
+                _ => return None,
+            }
+        }
+        Some(matching)
+    }
+
+    fn admits_group(&self, group: &Group) -> bool {
+        self.admits(
+            &group.table,
+            &group.code,
+            group.status,
+            group.columns.iter().map(String::as_str),
+        )
+    }
+
+    fn admits<'a>(
+        &self,
+        table: &str,
+        code: &str,
+        status: Status,
+        mut columns: impl Iterator<Item = &'a str>,
+    ) -> bool {
+        self.table.as_ref().is_none_or(|wanted| wanted == table)
+            && self.status.is_none_or(|wanted| wanted == status)
+            && self.code.as_ref().is_none_or(|pattern| matches_pattern(pattern, code))
+            && self.column.as_ref().is_none_or(|wanted| columns.any(|column| column == wanted))
+    }
+}

@@ -1,0 +1,107 @@
+//! The one thread that writes a writer's rows. Callers that wait at the same time share one fsync.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use super::Shared;
+use crate::error::{Error, Result};
+use crate::store::Pack;
+use crate::store::database::{Database, Sealed};
+use crate::{StoreConfig, WhenFull};
+
+/// Rows become durable this soon even if nobody asks.
+const TICK: Duration = Duration::from_millis(500);
+const EXPIRE_EVERY: Duration = Duration::from_secs(5);
+
+struct Round {
+    packs: Vec<Pack>,
+    /// The last id queued, if this round makes all of them durable.
+    sync: Option<u128>,
+    config: StoreConfig,
+    is_last: bool,
+}
+
+pub(super) fn run(shared: &Shared) {
+    let ended = catch_unwind(AssertUnwindSafe(|| commit_until_closed(shared)));
+    // Whoever waits must hear of it, however the thread ends.
+    if let Err(error) =
+        ended.unwrap_or_else(|_| Err(Error::damaged(&shared.dir.path, "sled panicked")))
+    {
+        tracing::error!(%error, "the error table takes no more rows");
+        shared.queue.lock().failure = Some(error);
+        announce_progress(shared);
+    }
+}
+
+fn commit_until_closed(shared: &Shared) -> Result<()> {
+    let stored_bytes = || metrics::gauge!("remand_store_bytes");
+    let (mut next_tick, mut next_expiry) = (Instant::now() + TICK, Instant::now() + EXPIRE_EVERY);
+    loop {
+        let round = next_round(shared, next_tick);
+        let now = Instant::now();
+        let expire = now >= next_expiry;
+        let sealed: std::result::Result<Vec<_>, _> = round.packs.iter().map(Sealed::new).collect();
+        shared.with_database(|database| {
+            if !round.packs.is_empty() {
+                database.append(&database.decoded(sealed)?)?;
+            }
+            retain(database, &round.config, expire)?;
+            if round.sync.is_some() {
+                database.sync()?;
+                stored_bytes().set(database.meta.bytes as f64);
+            }
+            let mut queue = shared.queue.lock();
+            queue.queued_bytes -= round.packs.iter().map(Pack::bytes).sum::<u64>();
+            queue.stored_bytes = database.meta.bytes;
+            queue.durable = round.sync.unwrap_or(queue.durable);
+            Ok(())
+        })?;
+        announce_progress(shared);
+        if round.is_last {
+            return Ok(());
+        }
+        next_tick = if round.sync.is_some() { now + TICK } else { next_tick };
+        next_expiry = if expire { now + EXPIRE_EVERY } else { next_expiry };
+    }
+}
+
+fn next_round(shared: &Shared, tick: Instant) -> Round {
+    let mut queue = shared.queue.lock();
+    loop {
+        let syncs = queue.closing || queue.sync_wanted > queue.durable || Instant::now() >= tick;
+        if syncs && !queue.filling.is_empty() {
+            let pack = std::mem::take(&mut queue.filling);
+            queue.full.push(pack);
+        }
+        if syncs || !queue.full.is_empty() {
+            return Round {
+                packs: std::mem::take(&mut queue.full),
+                sync: syncs.then_some(queue.ids.last),
+                config: queue.config.clone(),
+                is_last: queue.closing,
+            };
+        }
+        shared.work_for_committer.wait_until(&mut queue, tick);
+    }
+}
+
+/// Applies `max_size` and, if `expire`, `max_age`.
+pub(super) fn retain(database: &mut Database, config: &StoreConfig, expire: bool) -> Result<()> {
+    let mut removed = 0;
+    if let Some(max_age) = config.max_age.filter(|_| expire) {
+        removed += database.expire(max_age)?;
+    }
+    let max = config.max_size.bytes();
+    if config.when_full == WhenFull::Evict && database.meta.bytes > max {
+        // A little more than it must, so that not every commit has to evict.
+        let evicted = database.evict_down_to(max - max / 20)?;
+        metrics::counter!("remand_store_evicted_total").increment(evicted);
+        removed += evicted;
+    }
+    if removed > 0 { database.compact_if_worthwhile() } else { Ok(()) }
+}
+
+fn announce_progress(shared: &Shared) {
+    shared.progress_for_threads.notify_all();
+    shared.progress_for_tasks.notify_waiters();
+}

@@ -1,0 +1,288 @@
+//! The way in: any thread queues a row and goes on, and one committer writes for all of them.
+//!
+//! Queueing never touches the disk. It may hand back a [`Wait`], which the caller sits out by
+//! blocking or by awaiting, so the same code serves executors with and without a runtime.
+
+mod committer;
+
+use std::pin::pin;
+use std::sync::{Arc, OnceLock, Weak};
+use std::thread::JoinHandle;
+
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::Notify;
+
+use super::database::{Database, Removal};
+use super::directory::WriterDir;
+use super::id::{Ids, now_millis};
+use super::lock::{self, Ownership, Turn};
+use super::pack::Frame;
+use super::socket::Server;
+use super::{Outbox, Owner, Pack, Query, Request, Response, StoreDir};
+use crate::error::{AtPath, Error, Result};
+use crate::{StoreConfig, WhenFull};
+
+/// With more than this queued, writers wait for the committer.
+const MAX_QUEUED: u64 = 4 << 20;
+
+/// What a caller must wait for before it goes on.
+#[derive(Debug, Clone, Copy)]
+#[must_use]
+pub(crate) enum Wait {
+    Nothing,
+    Room,
+    /// Until every row up to this id is on disk.
+    Durable(u128),
+}
+
+/// Holds a writer's name and database. Dropping it commits what is queued.
+pub(crate) struct Writer {
+    shared: Arc<Shared>,
+    committer: Option<JoinHandle<()>>,
+    server: Mutex<Option<Server>>,
+    _turn: Turn,
+    ownership: Ownership,
+}
+
+pub(super) struct Shared {
+    dir: WriterDir,
+    /// Locked before `queue`, where both are. `None` once closed.
+    database: Mutex<Option<Database>>,
+    queue: Mutex<Queue>,
+    work_for_committer: Condvar,
+    progress_for_threads: Condvar,
+    progress_for_tasks: Notify,
+    owner: OnceLock<Weak<dyn Owner>>,
+}
+
+struct Queue {
+    ids: Ids,
+    filling: Pack,
+    full: Vec<Pack>,
+    /// Of rows that the database does not have yet, those in the committer's hands included.
+    queued_bytes: u64,
+    stored_bytes: u64,
+    sync_wanted: u128,
+    durable: u128,
+    config: StoreConfig,
+    closing: bool,
+    /// Once a write has failed, every later one does.
+    failure: Option<Error>,
+}
+
+impl Writer {
+    pub(crate) fn open(store: &StoreDir, config: &StoreConfig) -> Result<Writer> {
+        let dir = store.create_writer(&config.writer)?;
+        let ownership = Ownership::take(&dir)?;
+        let turn = Turn::for_owner(&dir)?;
+        let mut database = Database::open(&dir)?;
+        database.set_forwarding(config.forward.is_some())?;
+        committer::retain(&mut database, config, true)?;
+
+        let queue = Queue {
+            ids: Ids::after(database.meta.last_id),
+            filling: Pack::default(),
+            full: Vec::new(),
+            queued_bytes: 0,
+            stored_bytes: database.meta.bytes,
+            sync_wanted: 0,
+            durable: database.meta.last_id,
+            config: config.clone(),
+            closing: false,
+            failure: None,
+        };
+        let shared = Arc::new(Shared {
+            dir,
+            database: Mutex::new(Some(database)),
+            queue: Mutex::new(queue),
+            work_for_committer: Condvar::new(),
+            progress_for_threads: Condvar::new(),
+            progress_for_tasks: Notify::new(),
+            owner: OnceLock::new(),
+        });
+        let for_committer = Arc::clone(&shared);
+        let thread = std::thread::Builder::new().name("remand-commit".into());
+        let committer = thread.spawn(move || committer::run(&for_committer)).at(store.path())?;
+        ownership.announce(true);
+        Ok(Writer {
+            shared,
+            committer: Some(committer),
+            server: Mutex::new(None),
+            _turn: turn,
+            ownership,
+        })
+    }
+
+    /// Queues an encoded entry, and returns its id.
+    pub(crate) fn append(&self, entry: &[u8]) -> Result<(u128, Wait)> {
+        let (now, bytes) = (now_millis(), (entry.len() + Frame::OVERHEAD) as u64);
+        let mut queue = self.shared.queue.lock();
+        queue.admit(bytes)?;
+        let id = queue.ids.next(now);
+        queue.filling.push(id, entry);
+        queue.queued_bytes += bytes;
+        if queue.filling.is_full() {
+            let pack = std::mem::take(&mut queue.filling);
+            queue.full.push(pack);
+            self.shared.work_for_committer.notify_one();
+        }
+        Ok((id, if queue.queued_bytes > MAX_QUEUED { Wait::Room } else { Wait::Nothing }))
+    }
+
+    /// The id of the last row queued.
+    pub(crate) fn last_id(&self) -> u128 {
+        self.shared.queue.lock().ids.last
+    }
+
+    pub(crate) fn wait_blocking(&self, wait: Wait) -> Result<()> {
+        self.shared.wait_blocking(wait)
+    }
+
+    pub(crate) async fn wait(&self, wait: Wait) -> Result<()> {
+        loop {
+            let progress = pin!(self.shared.progress_for_tasks.notified());
+            if self.shared.is_over(&mut self.shared.queue.lock(), wait)? {
+                return Ok(());
+            }
+            progress.await;
+        }
+    }
+
+    pub(crate) fn rewind(&self, query: Query) -> Result<u64> {
+        self.shared.wait_blocking(Wait::Durable(self.last_id()))?;
+        self.shared.with_database(|database| {
+            let removed = database.remove_all(query, Removal::Rewind)?;
+            database.sync().map(|()| removed)
+        })
+    }
+
+    pub(crate) fn outbox(&self) -> Result<Outbox> {
+        self.shared.with_database(Database::outbox)
+    }
+
+    pub(crate) fn delivered(&self, outbox: &Outbox) -> Result<()> {
+        self.shared.with_database(|database| database.delivered(outbox))
+    }
+
+    pub(crate) fn unforwarded(&self) -> Result<u64> {
+        self.shared.with_database(|database| Ok(database.status()?.unforwarded.unwrap_or(0)))
+    }
+
+    /// Takes over new limits.
+    pub(crate) fn reconfigure(&self, config: &StoreConfig) {
+        self.shared.queue.lock().config = config.clone();
+    }
+
+    pub(crate) fn set_owner(&self, owner: Weak<dyn Owner>) {
+        self.shared.owner.get_or_init(|| owner);
+    }
+
+    pub(crate) fn serve(&self) -> Result<()> {
+        let mut server = self.server.lock();
+        if server.is_none() {
+            let shared = Arc::clone(&self.shared);
+            *server = Some(Server::start(&self.shared.dir, move |request| shared.answer(request))?);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.shared.dir.name
+    }
+
+    pub(crate) fn dir(&self) -> &WriterDir {
+        &self.shared.dir
+    }
+
+    pub(super) fn shared(&self) -> Weak<Shared> {
+        Arc::downgrade(&self.shared)
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.ownership.announce(false);
+        self.server.get_mut().take();
+        self.shared.queue.lock().closing = true;
+        self.shared.work_for_committer.notify_one();
+        if let Some(committer) = self.committer.take() {
+            let _ = committer.join();
+        }
+        if let Some(database) = self.shared.database.lock().take() {
+            database.close();
+        }
+    }
+}
+
+impl Queue {
+    fn admit(&self, bytes: u64) -> Result<()> {
+        let StoreConfig { writer, max_size, when_full, .. } = &self.config;
+        let held = match when_full {
+            WhenFull::Stop => self.stored_bytes + self.queued_bytes + bytes,
+            // The committer makes room as it writes, so this is over only when it could not.
+            WhenFull::Evict => self.stored_bytes.max(bytes),
+        };
+        match &self.failure {
+            Some(failure) => Err(failure.clone()),
+            None if held <= max_size.bytes() => Ok(()),
+            None => Err(Error::StoreFull { writer: writer.clone(), max_size: *max_size }),
+        }
+    }
+}
+
+impl Shared {
+    /// `None` if the writer has closed, and the reader should look elsewhere.
+    pub(super) fn answer(&self, request: &Request) -> Option<Result<Response>> {
+        let owner = || self.owner.get().and_then(Weak::upgrade);
+        if let Request::Reload = request {
+            return Some(owner()?.reload().map(|()| Response::Reloaded(true)));
+        }
+        // A reader sees every row that was queued before it asked. If that has failed, the rows
+        // that are stored can still be read and purged.
+        let last = self.queue.lock().ids.last;
+        let _ = self.wait_blocking(Wait::Durable(last));
+        let mut response = self.if_open(|database| database.answer(request))?;
+        if let Ok(Response::Status(status)) = &mut response {
+            status.pid = Some(std::process::id());
+            status.tables = owner().map(|owner| owner.tables()).unwrap_or_default();
+        }
+        Some(response)
+    }
+
+    fn if_open<T>(&self, work: impl FnOnce(&mut Database) -> Result<T>) -> Option<Result<T>> {
+        let mut database = self.database.lock();
+        let database = database.as_mut()?;
+        let result = work(database);
+        self.queue.lock().stored_bytes = database.meta.bytes;
+        Some(result)
+    }
+
+    fn with_database<T>(&self, work: impl FnOnce(&mut Database) -> Result<T>) -> Result<T> {
+        self.if_open(work).unwrap_or_else(|| Err(lock::busy(&self.dir, "is closed".into())))
+    }
+
+    fn wait_blocking(&self, wait: Wait) -> Result<()> {
+        if let Wait::Nothing = wait {
+            return Ok(());
+        }
+        let mut queue = self.queue.lock();
+        while !self.is_over(&mut queue, wait)? {
+            self.progress_for_threads.wait(&mut queue);
+        }
+        Ok(())
+    }
+
+    fn is_over(&self, queue: &mut Queue, wait: Wait) -> Result<bool> {
+        match (wait, &queue.failure) {
+            (Wait::Nothing, _) => Ok(true),
+            (Wait::Durable(id), _) if id <= queue.durable => Ok(true),
+            (_, Some(failure)) => Err(failure.clone()),
+            (Wait::Room, None) => Ok(queue.queued_bytes <= MAX_QUEUED),
+            (Wait::Durable(id), None) => {
+                queue.sync_wanted = queue.sync_wanted.max(id);
+                self.work_for_committer.notify_one();
+                Ok(false)
+            }
+        }
+    }
+}

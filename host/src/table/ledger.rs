@@ -1,0 +1,129 @@
+//! One table's running numbers. They outlive reloads.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::guard::{Budget, BudgetRules, Override, RetryAllowance, RetryRules, Spent};
+use crate::{Counts, Outcome};
+
+pub(super) struct Ledger {
+    born: Instant,
+    // Atomics, because every good record adds to them and every decision reads them.
+    totals: Totals,
+    before_window: Totals,
+    books: Mutex<Books>,
+}
+
+#[derive(Default)]
+struct Totals {
+    errors: AtomicU64,
+    records: AtomicU64,
+}
+
+impl Totals {
+    #[inline]
+    fn get(&self) -> Spent {
+        Spent { errors: self.errors.load(Relaxed), records: self.records.load(Relaxed) }
+    }
+}
+
+#[derive(Default)]
+struct Books {
+    counts: Counts,
+    budget: Budget,
+    retries: RetryAllowance,
+}
+
+impl Ledger {
+    pub(super) fn new() -> Ledger {
+        Ledger {
+            born: Instant::now(),
+            totals: Totals::default(),
+            before_window: Totals::default(),
+            books: Mutex::default(),
+        }
+    }
+
+    /// What falls within the budget's window.
+    #[inline]
+    pub(super) fn recent(&self) -> Spent {
+        let (before, totals) = (self.before_window.get(), self.totals.get());
+        let errors = totals.errors.saturating_sub(before.errors);
+        Spent { errors, records: totals.records.saturating_sub(before.records).max(errors) }
+    }
+
+    pub(super) fn count_records(&self, records: u64, rules: &BudgetRules) {
+        self.totals.records.fetch_add(records, Relaxed);
+        if rules.window.is_some() {
+            self.slide(&mut self.books.lock(), rules, Instant::now());
+        }
+    }
+
+    /// Counts a lost record, and says which limit that passes.
+    pub(super) fn spend(&self, rules: &BudgetRules, now: Instant) -> Option<Override> {
+        let mut books = self.books.lock();
+        self.totals.errors.fetch_add(1, Relaxed);
+        self.slide(&mut books, rules, now);
+        rules.exceeded(self.recent())
+    }
+
+    /// Undoes a [`spend`](Self::spend) for a record that the store refused.
+    pub(super) fn refund(&self, spent: bool) {
+        self.totals.errors.fetch_sub(spent.into(), Relaxed);
+    }
+
+    fn slide(&self, books: &mut Books, rules: &BudgetRules, now: Instant) {
+        let slide = |window| books.budget.slide(window, self.totals.get(), now - self.born);
+        let before = rules.window.map(slide).unwrap_or_default();
+        self.before_window.errors.store(before.errors, Relaxed);
+        self.before_window.records.store(before.records, Relaxed);
+    }
+
+    pub(super) fn budget_used(&self, rules: &BudgetRules) -> Option<f64> {
+        rules.max_errors.map(drop).or(rules.max_ratio.map(drop))?;
+        self.slide(&mut self.books.lock(), rules, Instant::now());
+        let Spent { errors, records } = self.recent();
+        let by_ratio = rules.max_ratio.map(|max| max * records.max(rules.warm_up) as f64);
+        let allowed = [rules.max_errors.map(|max| max as f64), by_ratio]
+            .into_iter()
+            .flatten()
+            .reduce(f64::min)?;
+        Some(if allowed > 0.0 { errors as f64 / allowed } else { 2.0 * errors.min(1) as f64 })
+    }
+
+    pub(super) fn take_retry(&self, rules: &RetryRules, now: Instant) -> bool {
+        self.books.lock().retries.take(rules, now - self.born)
+    }
+
+    pub(super) fn count(&self, outcome: &Outcome, faulted: bool) {
+        let counts = &mut self.books.lock().counts;
+        counts.faults += u64::from(faulted);
+        *match outcome {
+            Outcome::Dropped => &mut counts.dropped,
+            Outcome::Recorded(_) => &mut counts.recorded,
+            Outcome::Retry(_) => &mut counts.retried,
+            Outcome::Escalated(_) => &mut counts.escalated,
+        } += 1;
+    }
+
+    pub(super) fn count_repair(&self) {
+        self.books.lock().counts.repaired += 1;
+    }
+
+    pub(super) fn count_shadow(&self, agrees: bool) {
+        let counts = &mut self.books.lock().counts;
+        counts.shadow_compared += 1;
+        counts.shadow_disagreed += u64::from(!agrees);
+    }
+
+    pub(super) fn forget_shadow(&self) {
+        let counts = &mut self.books.lock().counts;
+        (counts.shadow_compared, counts.shadow_disagreed) = (0, 0);
+    }
+
+    pub(super) fn counts(&self) -> Counts {
+        Counts { records: self.totals.records.load(Relaxed), ..self.books.lock().counts }
+    }
+}

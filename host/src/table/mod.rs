@@ -1,0 +1,327 @@
+//! Where the parts meet: the sandbox decides, the guard judges, the store keeps.
+//!
+//! To follow a failure to the disk, read [`Table::settle`] here, then `guard`, then `row`, then the
+//! store's `writer`.
+
+mod ledger;
+mod replay;
+mod row;
+mod run;
+mod telemetry;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use remand_abi::{Decision, Input};
+use tokio::time::Instant;
+
+pub use replay::Replay;
+
+use self::ledger::Ledger;
+use self::row::Verdict;
+use self::telemetry::Telemetry;
+use crate::config::TableRules;
+use crate::error::Result;
+use crate::guard::{self, Action, Case};
+use crate::policy::Loaded;
+use crate::shutdown::Shutdown;
+use crate::store::{IdRange, Query, Wait, Writer};
+use crate::{
+    Attempts, Context, ErrorTable, Escalation, EscalationKind, Failure, Fault, Mark, Origin,
+    Outcome, Policy, Retry, RowId, Status, TableStatus,
+};
+
+/// The handle through which an executor reports one table's failures.
+///
+/// It is cheap to clone, any number of threads may use it at once, and it follows
+/// [`Engine::reload`](crate::Engine::reload).
+#[derive(Clone)]
+pub struct Table(Arc<State>);
+
+struct State {
+    name: String,
+    setup: ArcSwap<Setup>,
+    ledger: Ledger,
+    telemetry: Telemetry,
+    services: Arc<Services>,
+}
+
+/// What all of an engine's tables share. The store stays open until the last of them is gone.
+pub(crate) struct Services {
+    pub(crate) errors: ErrorTable,
+    pub(crate) writer: Writer,
+    pub(crate) shutdown: Shutdown,
+}
+
+/// A config section with its policies loaded.
+#[derive(Clone)]
+pub(crate) struct Profile {
+    pub(crate) rules: Arc<TableRules>,
+    pub(crate) policy: Arc<Loaded>,
+    pub(crate) shadow: Option<Arc<Loaded>>,
+}
+
+/// A profile with one table's own instances. A reload swaps it whole.
+struct Setup {
+    rules: Arc<TableRules>,
+    policy: Policy,
+    shadow: Option<Policy>,
+}
+
+impl Setup {
+    fn new(Profile { rules, policy, shadow }: Profile) -> Setup {
+        Setup { rules, policy: Policy::new(policy), shadow: shadow.map(Policy::new) }
+    }
+
+    /// Whether nothing of a record may be stored or logged unless the policy hands it over.
+    fn is_private(&self) -> bool {
+        !self.rules.store_values || self.policy.loaded.redacts
+    }
+}
+
+impl Table {
+    pub(crate) fn new(
+        name: &str,
+        profile: Profile,
+        services: Arc<Services>,
+        index: usize,
+    ) -> Table {
+        Table(Arc::new(State {
+            name: name.to_owned(),
+            setup: ArcSwap::from_pointee(Setup::new(profile)),
+            ledger: Ledger::new(),
+            telemetry: Telemetry::new(name, index),
+            services,
+        }))
+    }
+
+    pub(crate) fn swap(&self, profile: Profile) {
+        self.0.setup.store(Arc::new(Setup::new(profile)));
+        self.0.ledger.forget_shadow();
+    }
+
+    /// The table's name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Asks the policy about a failure, and carries the answer out within the host's rules.
+    ///
+    /// It needs no runtime. It blocks for an fsync on an escalation, and when the disk has fallen
+    /// behind; from async code, use [`handle_async`](Self::handle_async).
+    ///
+    /// # Errors
+    ///
+    /// The store could not keep the record, so do not commit it.
+    pub fn handle(&self, failure: &Failure<'_>, attempts: &mut Attempts) -> Result<Outcome> {
+        let (outcome, wait) = self.settle(failure, attempts, None)?;
+        self.0.services.writer.wait_blocking(wait)?;
+        Ok(outcome)
+    }
+
+    /// [`handle`](Self::handle), awaiting where that blocks.
+    pub async fn handle_async(
+        &self,
+        failure: &Failure<'_>,
+        attempts: &mut Attempts,
+    ) -> Result<Outcome> {
+        let (outcome, wait) = self.settle(failure, attempts, None)?;
+        self.0.services.writer.wait(wait).await?;
+        Ok(outcome)
+    }
+
+    /// What the policy would say. Nothing is stored, counted or logged, and the host's own rules
+    /// are not applied.
+    pub fn decide(
+        &self,
+        failure: &Failure<'_>,
+        attempts: &Attempts,
+    ) -> std::result::Result<Decision, Fault> {
+        let setup = self.0.setup.load();
+        let elapsed = attempts.first_failure.map_or(Duration::ZERO, |first| first.elapsed());
+        let context = self.context(attempts, elapsed);
+        setup.policy.pool.ask(&failure.input(&context, setup.rules.max_payload), |_| {})
+    }
+
+    /// Counts records that the executor has seen, good or bad. `budget.max_ratio` divides by this,
+    /// so count a record before you handle its failure. The `run` methods do it for you.
+    pub fn count_records(&self, records: u64) {
+        self.0.ledger.count_records(records, &self.0.setup.load().rules.budget);
+    }
+
+    /// Reports that a record went through after a retry's edits. Its original is kept with status
+    /// `repaired`. If it had no edits, this does nothing.
+    pub fn repaired(&self, attempts: Attempts) -> Result<Option<RowId>> {
+        let Some(entry) = attempts.before_edits else { return Ok(None) };
+        let (id, wait) = self.0.services.writer.append(&entry)?;
+        self.0.ledger.count_repair();
+        self.0.telemetry.repaired();
+        self.0.services.writer.wait_blocking(wait)?;
+        Ok(Some(RowId::from_key(id)))
+    }
+
+    /// Blocks for a retry's delay.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Shutdown`](crate::Error::Shutdown), as soon as the engine shuts down.
+    pub fn back_off(&self, retry: &Retry) -> Result<()> {
+        self.0.services.shutdown.sleep_blocking(retry.after)
+    }
+
+    /// [`back_off`](Self::back_off), on tokio's timer.
+    pub async fn back_off_async(&self, retry: &Retry) -> Result<()> {
+        self.0.services.shutdown.sleep(retry.after).await
+    }
+
+    /// Before reading a source again from a checkpoint, removes the rows that this writer stored
+    /// for this table after that checkpoint's `mark`, so that they do not double. With `from`, only
+    /// the rows of that source at that position or later go. Returns how many went.
+    pub fn rewind(&self, mark: Mark, from: Option<Origin<'_>>) -> Result<u64> {
+        self.0.services.writer.rewind(Query {
+            ids: IdRange::after(mark.0.key()),
+            table: Some(self.0.name.clone()),
+            source: from.map(|from| from.source.to_owned()),
+            from_position: from.map(|from| from.position),
+            ..Query::default()
+        })
+    }
+
+    /// The table's policy, counters and budget.
+    pub fn status(&self) -> TableStatus {
+        let setup = self.0.setup.load();
+        TableStatus {
+            table: self.0.name.clone(),
+            policy: setup.policy.loaded.name.clone(),
+            policy_sha256: setup.policy.sha256(),
+            shadow: setup.shadow.as_ref().map(|shadow| shadow.loaded.name.clone()),
+            counts: self.0.ledger.counts(),
+            budget_used: self.0.ledger.budget_used(&setup.rules.budget),
+        }
+    }
+
+    /// Everything up to the disk, without blocking. A replay gets the row instead of the store.
+    fn settle(
+        &self,
+        failure: &Failure<'_>,
+        attempts: &mut Attempts,
+        replay: Option<(&mut Replay, RowId)>,
+    ) -> Result<(Outcome, Wait)> {
+        let State { setup, ledger, telemetry, services, .. } = &*self.0;
+        let setup = setup.load();
+        let now = Instant::now();
+        let elapsed = now - *attempts.first_failure.get_or_insert(now);
+        let context = Context { replay: replay.is_some(), ..self.context(attempts, elapsed) };
+        attempts.failed = context.attempt;
+
+        let input = failure.input(&context, setup.rules.max_payload);
+        let decided = self.ask_policies(&setup, &input, now);
+
+        let case = Case {
+            decision: decided.as_ref().ok(),
+            class: failure.class,
+            has_payload: failure.payload.is_some(),
+            context: &context,
+            retry: &setup.rules.retry,
+            on_policy_fault: setup.rules.on_policy_fault,
+        };
+        let mut action = guard::judge(case, fastrand::f64, || ledger.take_retry(case.retry, now));
+        // A replayed record has spent the budget once already.
+        let spends_budget = matches!(action, Action::Drop | Action::Record(_)) && !context.replay;
+        if spends_budget && let Some(over) = ledger.spend(&setup.rules.budget, now) {
+            action = Action::Escalate(Some(over));
+        }
+
+        let verdict =
+            Verdict { setup: &setup, failure, context: &context, decided: &decided, action };
+        let (outcome, wait) = match (action, replay) {
+            (Action::Retry(after), _) => {
+                let edits =
+                    case.decision.map(|decision| decision.edits().to_vec()).unwrap_or_default();
+                if !edits.is_empty() {
+                    attempts.before_edits.get_or_insert_with(|| verdict.entry(Status::Repaired));
+                }
+                (Outcome::Retry(Retry { after, edits }), Wait::Nothing)
+            }
+            (_, Some((replay, id))) => {
+                replay.failed_again(id, verdict.entry(Status::Open), action == Action::Drop);
+                (final_outcome(&verdict, id), Wait::Nothing)
+            }
+            (Action::Drop, None) => (Outcome::Dropped, Wait::Nothing),
+            (Action::Record(_) | Action::Escalate(_), None) => {
+                let appended = services.writer.append(&verdict.entry(Status::Open));
+                let (id, wait) = appended.inspect_err(|_| ledger.refund(spends_budget))?;
+                let wait =
+                    if matches!(action, Action::Escalate(_)) { Wait::Durable(id) } else { wait };
+                (final_outcome(&verdict, RowId::from_key(id)), wait)
+            }
+        };
+        ledger.count(&outcome, decided.is_err());
+        telemetry.settled(&verdict, &outcome, ledger, now);
+        Ok((outcome, wait))
+    }
+
+    fn ask_policies(
+        &self,
+        setup: &Setup,
+        input: &Input<'_>,
+        now: Instant,
+    ) -> std::result::Result<Decision, Fault> {
+        let State { telemetry, ledger, .. } = &*self.0;
+        let decided = setup.policy.pool.decide(input, |instance| {
+            if !setup.is_private() {
+                instance
+                    .lines()
+                    .iter()
+                    .for_each(|line| telemetry.policy_logged(input.table, line, now));
+            }
+        });
+        telemetry.decided(now.elapsed());
+        if let Some(shadow) = &setup.shadow {
+            let agrees = match (shadow.pool.decide(input, |_| {}), &decided) {
+                // A reason is for people, and changes nothing.
+                (Ok(theirs), Ok(ours)) => theirs.because("") == ours.clone().because(""),
+                _ => false,
+            };
+            ledger.count_shadow(agrees);
+        }
+        decided
+    }
+
+    #[inline]
+    fn context(&self, attempts: &Attempts, elapsed: Duration) -> Context<'_> {
+        let recent = self.0.ledger.recent();
+        Context {
+            table: &self.0.name,
+            attempt: attempts.failed.saturating_add(1),
+            elapsed,
+            replay: false,
+            accepts_edits: attempts.accepts_edits,
+            recent_failures: recent.errors,
+            recent_records: recent.records,
+        }
+    }
+}
+
+/// The outcome of a failure that is not retried, whose row is `row`.
+fn final_outcome(verdict: &Verdict<'_>, row: RowId) -> Outcome {
+    match verdict.action {
+        Action::Drop => Outcome::Dropped,
+        Action::Escalate(why) => Outcome::Escalated(Escalation {
+            kind: why.map_or(EscalationKind::Decided, |why| why.escalation_kind()),
+            row,
+            table: verdict.context.table.to_owned(),
+            code: verdict.failure.code.to_string(),
+            reason: verdict.reason().into_owned(),
+        }),
+        Action::Record(_) | Action::Retry(_) => Outcome::Recorded(row),
+    }
+}
+
+impl fmt::Debug for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Table").field(&self.0.name).finish()
+    }
+}

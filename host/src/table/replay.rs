@@ -1,0 +1,49 @@
+//! Sending rows of the error table again, without making new ones.
+
+use crate::error::Result;
+use crate::store::Change;
+use crate::{Attempts, Failure, Outcome, RowId, Table};
+
+/// Collects what became of rows that were sent again. Nothing changes in the error table until
+/// [`commit`](Self::commit), so to drop it instead makes a dry run.
+#[derive(Debug)]
+pub struct Replay {
+    table: Table,
+    changes: Vec<(RowId, Change)>,
+}
+
+impl Table {
+    /// Starts a replay of rows through this table's policy.
+    pub fn replay(&self) -> Replay {
+        Replay { table: self.clone(), changes: Vec::new() }
+    }
+}
+
+impl Replay {
+    /// Like [`Table::handle`], for a record that has failed again. It stays the same row, with the
+    /// newest cause, and spends no error budget. If the policy drops it, the row is dismissed.
+    pub fn handle(
+        &mut self,
+        row: RowId,
+        failure: &Failure<'_>,
+        attempts: &mut Attempts,
+    ) -> Result<Outcome> {
+        let table = self.table.clone();
+        table.settle(failure, attempts, Some((self, row))).map(|(outcome, _nothing)| outcome)
+    }
+
+    /// Notes that the row's record has reached its sink.
+    pub fn succeeded(&mut self, row: RowId) {
+        self.changes.push((row, Change::Resolve { replayed: true }));
+    }
+
+    /// Makes the changes so far durable. Rows that are no longer open stay as they are, so after a
+    /// crash it is safe to note a success again.
+    pub fn commit(&mut self) -> Result<()> {
+        self.table.0.services.errors.amend(self.changes.drain(..)).map(drop)
+    }
+
+    pub(super) fn failed_again(&mut self, row: RowId, entry: Vec<u8>, dropped: bool) {
+        self.changes.push((row, Change::FailAgain { entry, dropped }));
+    }
+}

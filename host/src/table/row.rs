@@ -1,0 +1,130 @@
+//! What is kept of a failure: truncation and redaction.
+
+use std::borrow::Cow;
+
+use remand_abi::{Decision, Pair, Severity};
+use sha2::{Digest, Sha256};
+
+use super::Setup;
+use crate::failure::MAX_MESSAGE;
+use crate::guard::Action;
+use crate::store::{Bytes, Cause, Entry, Record, State};
+use crate::text::{cut_bytes, cut_str};
+use crate::{Context, Failure, Fault, Status};
+
+const MAX_REASON: usize = 1024;
+const WITHHELD: &str = "(withheld)";
+
+/// A failure, with what the policy said and what the host does.
+pub(super) struct Verdict<'a> {
+    pub(super) setup: &'a Setup,
+    pub(super) failure: &'a Failure<'a>,
+    pub(super) context: &'a Context<'a>,
+    pub(super) decided: &'a Result<Decision, Fault>,
+    pub(super) action: Action,
+}
+
+impl Verdict<'_> {
+    /// The encoded row.
+    pub(super) fn entry(&self, status: Status) -> Vec<u8> {
+        let Verdict { setup, failure, context, .. } = self;
+        let decision = self.decided.as_ref().ok();
+        // What the policy hands over in place of the record, if the table may store even that.
+        let handed = decision.filter(|_| setup.rules.store_values);
+        let replacement = handed.and_then(Decision::redacted_payload);
+        let redacted = setup.is_private() || replacement.is_some();
+
+        let keep = decision
+            .and_then(Decision::keep_bytes)
+            .unwrap_or(usize::MAX)
+            .min(setup.rules.max_payload);
+        let original = failure.payload.as_ref();
+        let payload = original.and_then(|original| match redacted {
+            true => replacement.map(|replacement| cut_bytes(replacement, keep)),
+            false => Some(original.start(keep)),
+        });
+        let payload_len = original.map_or(0, |original| original.len);
+        let truncated = !redacted && payload.is_some_and(|kept| (kept.len() as u64) < payload_len);
+        let sha256: Option<[u8; 32]> =
+            original.filter(|_| truncated || redacted).and_then(|original| {
+                original
+                    .is_whole()
+                    .then(|| Sha256::digest(&original.bytes).into())
+                    .or(original.sha256)
+            });
+
+        let message = match handed.and_then(Decision::redacted_message) {
+            Some(message) => cut_str(message, MAX_MESSAGE),
+            None if redacted => WITHHELD,
+            None => &failure.message,
+        };
+        let name_only = |column: &Pair<'_>| Pair {
+            name: column.name.to_string().into(),
+            value: "".into(),
+            cut: false,
+        };
+        let columns = match redacted {
+            true => failure.columns.iter().map(name_only).collect(),
+            false => Cow::Borrowed(&failure.columns[..]),
+        };
+        let fault = self.decided.as_ref().err();
+        let fault =
+            fault.map(|fault| if redacted { fault.without_quote() } else { fault.to_string() });
+
+        let record = Record {
+            table: context.table,
+            job: failure.job,
+            operator: failure.operator,
+            source: failure.origin.map_or("", |origin| origin.source),
+            is_stream: failure.origin.is_some_and(|origin| origin.is_stream),
+            position: failure.origin.map(|origin| origin.position),
+            payload: payload.map(Bytes),
+            payload_len,
+            sha256: sha256.as_ref().map(|sha256| Bytes(sha256)),
+            truncated,
+            redacted: redacted && original.is_some(),
+        };
+        let reason = self.reason();
+        let cause = Cause {
+            columns,
+            values_withheld: redacted,
+            message,
+            elapsed_ms: context.elapsed_ms(),
+            recent_failures: context.recent_failures,
+            recent_records: context.recent_records,
+            attempt: context.attempt,
+            replay: context.replay,
+            accepts_edits: context.accepts_edits,
+            stage: failure.stage,
+            class: failure.class,
+            code: &failure.code,
+            severity: decision.and_then(Decision::severity).unwrap_or(match self.action {
+                Action::Escalate(_) => Severity::Critical,
+                Action::Retry(_) => Severity::Warn,
+                Action::Record(_) | Action::Drop => Severity::Error,
+            }),
+            attributes: Cow::Borrowed(&failure.attributes),
+            policy: &setup.policy.loaded.name,
+            policy_sha256: Bytes(&setup.policy.loaded.program.module.sha256),
+            decision: decision.map(Decision::kind),
+            reason: &reason,
+            fault: fault.as_deref(),
+        };
+        Entry { record, cause, state: State::new(status) }.encode()
+    }
+
+    /// The host's reason where it overruled the policy, then the policy's.
+    pub(super) fn reason(&self) -> Cow<'_, str> {
+        let policys = match self.decided {
+            Ok(decision) => Cow::Borrowed(cut_str(decision.reason(), MAX_REASON)),
+            Err(fault) => Cow::Owned(fault.without_quote()),
+        };
+        match self.action {
+            Action::Record(Some(why)) | Action::Escalate(Some(why)) => match policys.is_empty() {
+                true => why.to_string().into(),
+                false => format!("{why}; {policys}").into(),
+            },
+            _ => policys,
+        }
+    }
+}

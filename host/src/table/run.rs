@@ -1,0 +1,107 @@
+//! The whole retry loop, for tokio executors.
+
+use remand_abi::Class;
+
+use crate::error::Result;
+use crate::{Attempts, BatchSearch, Failure, Outcome, Table};
+
+impl Table {
+    /// Runs `attempt` until it succeeds or the policy settles its failure, which `describe` words.
+    /// `None` means that the record was dropped or recorded.
+    ///
+    /// It never blocks the runtime on the disk. To cancel it, drop the future; the record is then
+    /// not settled, so do not commit it.
+    ///
+    /// ```
+    /// # use remand::{Class, Config, Engine, Failure};
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let (scratch, mut config) = (tempfile::tempdir()?, Config::default());
+    /// # config.store.path = scratch.path().join("errors");
+    /// let orders = Engine::open(config)?.table("orders")?;
+    /// for (record, expected) in [("12", Some(12)), ("twelve", None)] {
+    ///     let parse = || async { record.parse::<u32>() };
+    ///     let describe = |error| Failure::from_error(Class::Data, "cast.invalid", &error).payload(record);
+    ///     assert_eq!(orders.run(parse, describe).await?, expected);
+    /// }
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Escalated`](crate::Error::Escalated), [`Error::Shutdown`](crate::Error::Shutdown), or
+    /// a failure of the store. The record is not to be committed after any of them.
+    pub async fn run<'a, T, E, Fut>(
+        &self,
+        mut attempt: impl FnMut() -> Fut,
+        mut describe: impl FnMut(E) -> Failure<'a>,
+    ) -> Result<Option<T>>
+    where
+        Fut: Future<Output = std::result::Result<T, E>>,
+    {
+        self.count_records(1);
+        let mut attempts = Attempts::new();
+        loop {
+            let failure = match attempt().await {
+                Ok(value) => return Ok(Some(value)),
+                Err(error) => describe(error),
+            };
+            if !self.should_retry(&failure, &mut attempts).await? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Writes a batch that succeeds or fails as a whole, so that one bad record costs one record.
+    /// Returns how many records were written; their order is kept.
+    ///
+    /// `describe` is given the record when a write held only one. A `data` failure of several records
+    /// splits them; any other goes to the policy as it is.
+    ///
+    /// # Errors
+    ///
+    /// As for [`run`](Self::run). Some of the batch may have been written by then.
+    pub async fn run_batch<'a, R, E, Fut>(
+        &self,
+        batch: &'a [R],
+        mut write: impl FnMut(&'a [R]) -> Fut,
+        mut describe: impl FnMut(E, Option<&'a R>) -> Failure<'a>,
+    ) -> Result<usize>
+    where
+        Fut: Future<Output = std::result::Result<(), E>>,
+    {
+        self.count_records(batch.len() as u64);
+        let (mut search, mut attempts, mut written) =
+            (BatchSearch::new(batch.len()), Attempts::new(), 0);
+        while let Some(range) = search.next_write() {
+            let records = &batch[range];
+            let alone = if let [record] = records { Some(record) } else { None };
+            let Some(mut failure) = write(records).await.err().map(|error| describe(error, alone))
+            else {
+                search.succeeded();
+                (written, attempts) = (written + records.len(), Attempts::new());
+                continue;
+            };
+            if alone.is_none() {
+                if failure.class == Class::Data {
+                    search.failed(None);
+                    continue;
+                }
+                // It is no single record's, so no policy may drop or record it as one.
+                failure.payload = None;
+            }
+            if !self.should_retry(&failure, &mut attempts).await? {
+                search.skip();
+                attempts = Attempts::new();
+            }
+        }
+        Ok(written)
+    }
+
+    async fn should_retry(&self, failure: &Failure<'_>, attempts: &mut Attempts) -> Result<bool> {
+        match self.handle_async(failure, attempts).await? {
+            Outcome::Dropped | Outcome::Recorded(_) => Ok(false),
+            Outcome::Retry(retry) => self.back_off_async(&retry).await.map(|()| true),
+            Outcome::Escalated(cause) => Err(cause.into()),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! A table's log events and metrics. Neither ever holds a record's data or a failure's message.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tracing::{Level, enabled, info, warn};
+
+use super::ledger::Ledger;
+use super::row::Verdict;
+use crate::Outcome;
+
+const EVENTS_PER_SECOND: u32 = 10;
+const MAX_TABLE_LABELS: usize = 1000;
+const MAX_CODE_LABELS: usize = 50;
+/// The label of whatever is past a cap, or looks like text rather than a code.
+const OTHER: &str = "other";
+
+pub(super) struct Telemetry {
+    label: String,
+    /// Registered at the first failure, which is after the embedder has installed its recorder.
+    decision_time: OnceLock<Histogram>,
+    budget_used: OnceLock<Gauge>,
+    /// By code, then by outcome.
+    failures: Mutex<BTreeMap<String, [Option<Counter>; 4]>>,
+    notices: Throttle,
+    warnings: Throttle,
+}
+
+impl Telemetry {
+    /// `index` says how many tables came before this one.
+    pub(super) fn new(table: &str, index: usize) -> Telemetry {
+        let label = if index < MAX_TABLE_LABELS { table } else { OTHER };
+        Telemetry {
+            // Exporters disagree on how to escape these.
+            label: label.replace(|it: char| it.is_control() || matches!(it, '"' | '\\'), "_"),
+            decision_time: OnceLock::new(),
+            budget_used: OnceLock::new(),
+            failures: Mutex::default(),
+            notices: Throttle::default(),
+            warnings: Throttle::default(),
+        }
+    }
+
+    pub(super) fn decided(&self, took: Duration) {
+        let register = || histogram!("remand_decision_seconds", "table" => self.label.clone());
+        self.decision_time.get_or_init(register).record(took);
+    }
+
+    pub(super) fn repaired(&self) {
+        counter!("remand_repairs_total", "table" => self.label.clone()).increment(1);
+    }
+
+    pub(super) fn policy_logged(&self, table: &str, line: &str, now: Instant) {
+        if enabled!(Level::INFO)
+            && let Some(suppressed) = self.notices.admit(now)
+        {
+            info!(?table, ?line, suppressed, "the policy logged");
+        }
+    }
+
+    pub(super) fn settled(
+        &self,
+        verdict: &Verdict<'_>,
+        outcome: &Outcome,
+        ledger: &Ledger,
+        now: Instant,
+    ) {
+        self.count_failure(&verdict.failure.code, outcome);
+        if let Some(used) = ledger.budget_used(&verdict.setup.rules.budget) {
+            let register = || gauge!("remand_budget_used_ratio", "table" => self.label.clone());
+            self.budget_used.get_or_init(register).set(used);
+        }
+        if let Err(fault) = verdict.decided {
+            let (table, kind) = (self.label.clone(), fault.kind().as_str());
+            counter!("remand_policy_faults_total", "table" => table, "kind" => kind).increment(1);
+        }
+        self.log(verdict, outcome, now);
+    }
+
+    fn count_failure(&self, code: &str, outcome: &Outcome) {
+        let (index, outcome) = match outcome {
+            Outcome::Dropped => (0, "dropped"),
+            Outcome::Recorded(_) => (1, "recorded"),
+            Outcome::Retry(_) => (2, "retried"),
+            Outcome::Escalated(_) => (3, "escalated"),
+        };
+        let mut by_code = self.failures.lock();
+        if let Some(counter) = by_code.get(code).and_then(|counters| counters[index].as_ref()) {
+            return counter.increment(1);
+        }
+        let is_code = code.len() <= 64
+            && code.bytes().all(|it| it.is_ascii_alphanumeric() || b"._-".contains(&it));
+        let has_room = by_code.len() < MAX_CODE_LABELS || by_code.contains_key(code);
+        let code = if is_code && has_room { code } else { OTHER };
+        let labels =
+            [("table", self.label.clone()), ("code", code.into()), ("outcome", outcome.into())];
+        let counter = &mut by_code.entry(code.into()).or_default()[index];
+        counter.get_or_insert_with(|| counter!("remand_failures_total", &labels)).increment(1);
+    }
+
+    /// Names are logged with `?`, which escapes what could forge a line.
+    fn log(&self, verdict: &Verdict<'_>, outcome: &Outcome, now: Instant) {
+        let (table, code, attempt) =
+            (verdict.context.table, &*verdict.failure.code, verdict.context.attempt);
+        let fault = verdict.decided.as_ref().err().map(|fault| fault.kind().as_str());
+        let warns = match outcome {
+            Outcome::Retry(retry) => retry.edits.is_empty(),
+            Outcome::Escalated(_) => true,
+            Outcome::Dropped | Outcome::Recorded(_) => fault.is_some(),
+        };
+        let admitted = match warns {
+            true => enabled!(Level::WARN).then(|| self.warnings.admit(now)),
+            false => enabled!(Level::INFO).then(|| self.notices.admit(now)),
+        };
+        let Some(suppressed) = admitted.flatten() else { return };
+        match outcome {
+            Outcome::Dropped => info!(?table, ?code, suppressed, "dropped"),
+            Outcome::Recorded(row) if warns => {
+                warn!(?table, ?code, %row, fault, suppressed, "the policy faulted")
+            }
+            Outcome::Recorded(row) => info!(?table, ?code, %row, suppressed, "recorded"),
+            Outcome::Retry(retry) if warns => {
+                warn!(?table, ?code, attempt, after = ?retry.after, suppressed, "retrying")
+            }
+            Outcome::Retry(_) => info!(?table, ?code, attempt, suppressed, "retrying with edits"),
+            Outcome::Escalated(cause) => {
+                warn!(?table, ?code, row = %cause.row, fault, suppressed, "escalated")
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Throttle(Mutex<Second>);
+
+#[derive(Default)]
+struct Second {
+    start: Option<Instant>,
+    admitted: u32,
+    suppressed: u64,
+}
+
+impl Throttle {
+    /// If an event may go out: how many were held back before it, if any.
+    fn admit(&self, now: Instant) -> Option<Option<u64>> {
+        let mut second = self.0.lock();
+        if second.start.is_none_or(|start| now - start >= Duration::from_secs(1)) {
+            (second.start, second.admitted) = (Some(now), 0);
+        }
+        if second.admitted == EVENTS_PER_SECOND {
+            second.suppressed += 1;
+            return None;
+        }
+        second.admitted += 1;
+        Some(Some(std::mem::take(&mut second.suppressed)).filter(|count| *count > 0))
+    }
+}

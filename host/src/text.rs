@@ -1,0 +1,77 @@
+//! Cutting and showing text that came from outside.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+/// The first `max` bytes at most, never ending inside a UTF-8 character. Bytes that are not UTF-8
+/// are cut exactly.
+pub(crate) fn cut_bytes(bytes: &[u8], max: usize) -> &[u8] {
+    if bytes.len() <= max {
+        return bytes;
+    }
+    let straddles = |start: &usize| {
+        let window = &bytes[*start..bytes.len().min(start + 4)];
+        let first = window.utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next());
+        first.is_some_and(|first| start + first.len_utf8() > max)
+    };
+    &bytes[..(max.saturating_sub(3)..max).find(straddles).unwrap_or(max)]
+}
+
+/// `bytes` without a last character that is incomplete, for text that someone else has cut.
+pub(crate) fn whole_characters(bytes: &[u8]) -> &[u8] {
+    let incomplete = |start: &usize| {
+        let error = str::from_utf8(&bytes[*start..]).err();
+        error.is_some_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
+    };
+    &bytes[..(bytes.len().saturating_sub(3)..bytes.len()).find(incomplete).unwrap_or(bytes.len())]
+}
+
+pub(crate) fn cut_str(text: &str, max: usize) -> &str {
+    &text[..text.floor_char_boundary(max)]
+}
+
+#[inline]
+pub(crate) fn cut_cow(text: Cow<'_, str>, max: usize) -> Cow<'_, str> {
+    match text {
+        text if text.len() <= max => text,
+        Cow::Borrowed(text) => Cow::Borrowed(cut_str(text, max)),
+        Cow::Owned(text) => Cow::Owned(cut_str(&text, max).to_owned()),
+    }
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::with_capacity(bytes.len() * 2), |mut text, byte| {
+        let _ = write!(text, "{byte:02x}");
+        text
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn text_is_cut_at_the_last_character_that_fits(text in "\\PC{0,12}", max in 0..50usize) {
+            let right = cut_str(&text, max).as_bytes();
+            prop_assert_eq!(cut_bytes(text.as_bytes(), max), right);
+            prop_assert_eq!(whole_characters(&text.as_bytes()[..max.min(text.len())]), right);
+        }
+
+        #[test]
+        fn any_bytes_are_cut_to_a_prefix_near_the_limit(bytes: Vec<u8>, max in 0..50usize) {
+            let cut = cut_bytes(&bytes, max);
+            prop_assert!(bytes.starts_with(cut) && cut.len() <= max);
+            prop_assert!(cut.len() + 3 >= max.min(bytes.len()));
+        }
+    }
+
+    #[test]
+    fn bytes_that_are_no_text_are_cut_exactly() {
+        assert_eq!(cut_bytes(b"\x80\x80\x80\x80\x80", 3).len(), 3);
+    }
+}
