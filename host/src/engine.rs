@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::policy::Loader;
 use crate::shutdown::Shutdown;
 use crate::store::{Owner, StoreDir, Wait, Writer};
-use crate::table::{Profile, Services};
+use crate::table::{Profile, Services, describe_metrics};
 use crate::{Config, ErrorTable, ForwardTarget, Forwarder, RowId, Table, TableStatus};
 
 const MAX_TABLE_NAME: usize = 256;
@@ -53,6 +53,7 @@ impl Mark {
 impl Engine {
     /// Compiles and checks every policy of `config`, then opens the store. This blocks.
     pub fn open(config: Config) -> Result<Engine> {
+        describe_metrics();
         let profiles = config.load_profiles()?;
         let store = StoreDir::open(&config.resolve(&config.store.path))?;
         let writer = Writer::open(&store, &config.store)?;

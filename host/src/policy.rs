@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use remand_abi::Decision;
 use serde::Serialize;
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use crate::config::{PolicyRef, TableRules};
@@ -23,6 +24,9 @@ const BUILT_IN: [(&str, &[u8]); 4] = [
     ("escalate", include_bytes!("../builtin/escalate.wasm")),
     ("rules", include_bytes!("../builtin/rules.wasm")),
 ];
+
+/// Stands for a config key in errors about a module that the config does not name.
+const CANDIDATE: &str = "candidate";
 
 /// A policy in its sandbox, with no store behind it: for testing one, or trying it on history.
 pub struct Policy {
@@ -56,6 +60,24 @@ impl Policy {
     pub fn open(config: &Config, table: &str) -> Result<Policy> {
         let rules = config.rules(&config.section_of(table))?;
         Ok(Policy::new(Loader::new(config).load(&rules.policy, &rules)?))
+    }
+
+    /// Loads another `module`, a file or a `builtin:`, under the limits of `table`, and with its
+    /// settings unless others are given.
+    pub fn candidate(
+        config: &Config,
+        table: &str,
+        module: &str,
+        settings: Option<Map<String, Value>>,
+    ) -> Result<Policy> {
+        let rules = config.rules(&config.section_of(table))?;
+        let candidate = PolicyRef {
+            name: module.to_owned(),
+            key: CANDIDATE.to_owned(),
+            settings: settings.unwrap_or_else(|| rules.policy.settings.clone()),
+            settings_key: format!("{CANDIDATE} settings"),
+        };
+        Ok(Policy::new(Loader::new(config).load(&candidate, &rules)?))
     }
 
     pub(crate) fn new(loaded: Arc<Loaded>) -> Policy {
@@ -99,7 +121,7 @@ impl<'a> Loader<'a> {
     pub(crate) fn load(&mut self, policy: &PolicyRef, rules: &TableRules) -> Result<Arc<Loaded>> {
         let PolicyRef { name, key, settings, settings_key } = policy;
         let refused = |problem| self.config.error(key, format!("{name} {problem}"));
-        let settings = serde_json::Value::from(settings.clone()).to_string();
+        let settings = Value::from(settings.clone()).to_string();
         let TableRules { limits, max_module, max_payload, isolation, .. } = *rules;
         let identity = format!("{:?}", (name, &settings, limits, max_module, isolation));
         if let Some(loaded) = self.loaded.get(&identity) {
@@ -177,13 +199,12 @@ pub struct ModuleInfo {
 }
 
 impl ModuleInfo {
-    /// Examines the module that `config` gives `table`, under that table's limits. Fails only if the
-    /// file cannot be read or is past `limits.module_size`.
-    pub fn read(config: &Config, table: &str) -> Result<ModuleInfo> {
-        let TableRules { policy, limits, max_module, .. } =
-            config.rules(&config.section_of(table))?;
-        let bytes = read(config, &policy.name, max_module)
-            .map_err(|problem| config.error(&policy.key, format!("{} {problem}", policy.name)))?;
+    /// Examines `module`, a file or a `builtin:`, under the limits of `table`. Fails only if the file
+    /// cannot be read or is past `limits.module_size`.
+    pub fn read(config: &Config, table: &str, module: &str) -> Result<ModuleInfo> {
+        let TableRules { limits, max_module, .. } = config.rules(&config.section_of(table))?;
+        let refused = |problem| config.error(CANDIDATE, format!("{module} {problem}"));
+        let bytes = read(config, module, max_module).map_err(refused)?;
         let (abi, imports) = sandbox::inspect(&bytes);
         let started = Module::compile(&bytes).and_then(|module| {
             let program = Program { module, settings: Vec::new(), limits };

@@ -27,6 +27,13 @@ pub struct Setting {
     pub from: String,
 }
 
+impl Setting {
+    /// Whether no section sets it.
+    pub fn is_default(&self) -> bool {
+        self.from == BUILT_IN
+    }
+}
+
 /// Everything that governs one table.
 #[derive(Debug)]
 pub(crate) struct TableRules {

@@ -61,6 +61,10 @@ impl Ledger {
         }
     }
 
+    pub(super) fn has_lost_records(&self) -> bool {
+        self.totals.errors.load(Relaxed) > 0
+    }
+
     /// Counts a lost record, and says which limit that passes.
     pub(super) fn spend(&self, rules: &BudgetRules, now: Instant) -> Option<Override> {
         let mut books = self.books.lock();

@@ -18,6 +18,7 @@ use remand_abi::{Decision, Input};
 use tokio::time::Instant;
 
 pub use replay::Replay;
+pub(crate) use telemetry::describe_metrics;
 
 use self::ledger::Ledger;
 use self::row::Verdict;
@@ -148,7 +149,14 @@ impl Table {
     /// Counts records that the executor has seen, good or bad. `budget.max_ratio` divides by this,
     /// so count a record before you handle its failure. The `run` methods do it for you.
     pub fn count_records(&self, records: u64) {
-        self.0.ledger.count_records(records, &self.0.setup.load().rules.budget);
+        let State { setup, ledger, telemetry, .. } = &*self.0;
+        let budget = setup.load().rules.budget;
+        ledger.count_records(records, &budget);
+        telemetry.saw_records(records);
+        // Good records are what brings a spent budget back down.
+        if ledger.has_lost_records() {
+            telemetry.budget(ledger, &budget);
+        }
     }
 
     /// Reports that a record went through after a retry's edits. Its original is kept with status

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
+use metrics::{
+    Counter, Gauge, Histogram, counter, describe_counter, describe_gauge, describe_histogram,
+    gauge, histogram,
+};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tracing::{Level, enabled, info, warn};
@@ -12,6 +15,7 @@ use tracing::{Level, enabled, info, warn};
 use super::ledger::Ledger;
 use super::row::Verdict;
 use crate::Outcome;
+use crate::guard::BudgetRules;
 
 const EVENTS_PER_SECOND: u32 = 10;
 const MAX_TABLE_LABELS: usize = 1000;
@@ -19,11 +23,27 @@ const MAX_CODE_LABELS: usize = 50;
 /// The label of whatever is past a cap, or looks like text rather than a code.
 const OTHER: &str = "other";
 
+pub(crate) fn describe_metrics() {
+    describe_counter!("remand_records_total", "Records seen, good and bad.");
+    describe_counter!(
+        "remand_failures_total",
+        "Failures, by what became of them; retries among them."
+    );
+    describe_counter!("remand_repairs_total", "Records that went through after edits.");
+    describe_counter!("remand_policy_faults_total", "Failures on which the policy itself broke.");
+    describe_counter!("remand_store_evicted_total", "Error rows removed for max_size.");
+    describe_histogram!("remand_decision_seconds", "The time that a policy takes to decide.");
+    describe_gauge!("remand_budget_used_ratio", "The share of the error budget that is spent.");
+    describe_gauge!("remand_store_bytes", "The size of this writer's rows, which max_size limits.");
+    describe_gauge!("remand_forward_lag_rows", "Rows and changes that wait to be forwarded.");
+}
+
 pub(super) struct Telemetry {
     label: String,
-    /// Registered at the first failure, which is after the embedder has installed its recorder.
+    /// Registered at their first use, which is after the embedder has installed its recorder.
     decision_time: OnceLock<Histogram>,
     budget_used: OnceLock<Gauge>,
+    records: OnceLock<Counter>,
     /// By code, then by outcome.
     failures: Mutex<BTreeMap<String, [Option<Counter>; 4]>>,
     notices: Throttle,
@@ -39,6 +59,7 @@ impl Telemetry {
             label: label.replace(|it: char| it.is_control() || matches!(it, '"' | '\\'), "_"),
             decision_time: OnceLock::new(),
             budget_used: OnceLock::new(),
+            records: OnceLock::new(),
             failures: Mutex::default(),
             notices: Throttle::default(),
             warnings: Throttle::default(),
@@ -48,6 +69,18 @@ impl Telemetry {
     pub(super) fn decided(&self, took: Duration) {
         let register = || histogram!("remand_decision_seconds", "table" => self.label.clone());
         self.decision_time.get_or_init(register).record(took);
+    }
+
+    pub(super) fn saw_records(&self, count: u64) {
+        let register = || counter!("remand_records_total", "table" => self.label.clone());
+        self.records.get_or_init(register).increment(count);
+    }
+
+    pub(super) fn budget(&self, ledger: &Ledger, rules: &BudgetRules) {
+        if let Some(used) = ledger.budget_used(rules) {
+            let register = || gauge!("remand_budget_used_ratio", "table" => self.label.clone());
+            self.budget_used.get_or_init(register).set(used);
+        }
     }
 
     pub(super) fn repaired(&self) {
@@ -70,10 +103,7 @@ impl Telemetry {
         now: Instant,
     ) {
         self.count_failure(&verdict.failure.code, outcome);
-        if let Some(used) = ledger.budget_used(&verdict.setup.rules.budget) {
-            let register = || gauge!("remand_budget_used_ratio", "table" => self.label.clone());
-            self.budget_used.get_or_init(register).set(used);
-        }
+        self.budget(ledger, &verdict.setup.rules.budget);
         if let Err(fault) = verdict.decided {
             let (table, kind) = (self.label.clone(), fault.kind().as_str());
             counter!("remand_policy_faults_total", "table" => table, "kind" => kind).increment(1);

@@ -1,0 +1,176 @@
+//! Rows out to a file for people to correct, and their payloads back in.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use clap::{Args, ValueEnum};
+use remand::{Row, RowId};
+use serde::Deserialize;
+
+use super::{Selection, place};
+use crate::cli::Context;
+use crate::exit::{Exit, Result};
+use crate::output::time;
+use crate::policy::Case;
+
+const BOM: &[u8] = b"\xEF\xBB\xBF";
+const CSV_HEADER: [&str; 11] = [
+    "id",
+    "time",
+    "table",
+    "status",
+    "code",
+    "columns",
+    "where",
+    "message",
+    "whole",
+    "payload",
+    "payload_base64",
+];
+
+/// Write rows to standard output, to keep, to correct for `replay --edited`, or as a policy's test cases
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  remand errors export --table orders --status open --format csv > fix-me.csv"
+)]
+pub(crate) struct Export {
+    #[command(flatten)]
+    selection: Selection,
+    /// At most this many rows
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// The format
+    #[arg(long, default_value = "jsonl")]
+    format: Format,
+    /// Write cases for `remand policy test`, each expecting the decision that was made
+    #[arg(long, conflicts_with = "format")]
+    as_cases: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    /// Every field, as `errors list --json` has it
+    Jsonl,
+    /// The main fields, safe to open in a spreadsheet
+    Csv,
+}
+
+impl Export {
+    pub(crate) fn run(self, context: &mut Context) -> Result {
+        let mut rows =
+            context.errors()?.rows(&self.selection.filter()).take(self.limit.unwrap_or(usize::MAX));
+        let out = &mut context.out;
+        if self.as_cases {
+            return rows.try_for_each(|row| out.json(&Case::from_row(&row?)));
+        } else if self.format == Format::Jsonl {
+            return rows.try_for_each(|row| out.json(&row?));
+        }
+        // Without the mark, Excel does not take it for UTF-8.
+        out.raw().write_all(BOM)?;
+        let mut csv =
+            csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(out.raw());
+        csv.write_record(CSV_HEADER).map_err(output_error)?;
+        for row in rows {
+            csv.write_record(csv_cells(&row?).map(defused)).map_err(output_error)?;
+        }
+        Ok(csv.flush()?)
+    }
+}
+
+fn output_error(error: csv::Error) -> io::Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(cause) => cause,
+        other => io::Error::other(format!("{other:?}")),
+    }
+}
+
+fn csv_cells(row: &Row) -> [String; 11] {
+    let payload = row.payload.as_deref().unwrap_or_default();
+    let text = str::from_utf8(payload).ok().filter(|text| !text.contains('\0'));
+    [
+        row.id.to_string(),
+        time(row.id.time()),
+        row.table.clone(),
+        row.status.to_string(),
+        row.code.clone(),
+        row.columns.iter().map(|column| &*column.name).collect::<Vec<_>>().join(", "),
+        place(row),
+        row.message.replace('\0', "\\0"),
+        row.whole_payload().is_some().to_string(),
+        text.unwrap_or_default().to_owned(),
+        if text.is_none() { BASE64_STANDARD.encode(payload) } else { String::new() },
+    ]
+}
+
+/// A spreadsheet runs a cell that starts like a formula, unless an apostrophe stands first. One that
+/// starts with an apostrophe gets another, so that [`restored`] can always undo this.
+fn defused(cell: String) -> String {
+    if needs_defusing(&cell) { format!("'{cell}") } else { cell }
+}
+
+fn restored(cell: String) -> String {
+    cell.strip_prefix('\'')
+        .filter(|rest| needs_defusing(rest))
+        .map_or_else(|| cell.clone(), str::to_owned)
+}
+
+fn needs_defusing(cell: &str) -> bool {
+    cell.starts_with(['\'', '\t', '\r', '\n'])
+        || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+}
+
+#[derive(Deserialize)]
+struct Edited {
+    id: RowId,
+    payload: Option<String>,
+    payload_base64: Option<String>,
+}
+
+/// The payloads of an export in either format, by id.
+pub(crate) fn read_edited(path: &Path) -> Result<HashMap<RowId, Vec<u8>>> {
+    let bytes = std::fs::read(path).map_err(|cause| Exit::failed(path.display(), cause))?;
+    let wrong = |problem: String| {
+        Exit::Usage(format!(
+            "{}: {problem}; expected a corrected `remand errors export`",
+            path.display()
+        ))
+    };
+    let text = str::from_utf8(bytes.strip_prefix(BOM).unwrap_or(&bytes))
+        .map_err(|_| wrong("it is not UTF-8".into()))?;
+    let rows: std::result::Result<Vec<Edited>, String> = if text.trim_start().starts_with('{') {
+        serde_json::Deserializer::from_str(text)
+            .into_iter()
+            .map(|row| row.map_err(|it| it.to_string()))
+            .collect()
+    } else {
+        let delimiter = text.bytes().find(|byte| b",;\t".contains(byte)).unwrap_or(b',');
+        let rows = csv::ReaderBuilder::new()
+            .delimiter(delimiter)
+            .from_reader(text.as_bytes())
+            .into_deserialize();
+        let restore = |row: Edited| Edited {
+            payload: row.payload.map(restored),
+            payload_base64: row.payload_base64.map(restored),
+            ..row
+        };
+        rows.map(|row| row.map(restore).map_err(|it| it.to_string())).collect()
+    };
+
+    let mut payloads = HashMap::new();
+    for Edited { id, payload, payload_base64 } in rows.map_err(wrong)? {
+        let decoded = || {
+            payload_base64.map(|text| {
+                BASE64_STANDARD.decode(text).map_err(|_| wrong(format!("row {id} has bad base64")))
+            })
+        };
+        let Some(payload) = payload.map(|text| Ok(text.into_bytes())).or_else(decoded) else {
+            continue;
+        };
+        if payloads.insert(id, payload?).is_some() {
+            return Err(wrong(format!("row {id} is there twice")));
+        }
+    }
+    Ok(payloads)
+}

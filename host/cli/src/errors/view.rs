@@ -1,0 +1,176 @@
+//! Showing rows: `list`, `show` and `tail`.
+
+use std::time::{Duration, SystemTime};
+
+use clap::Args;
+use remand::{Row, Size};
+
+use super::filters::{Selection, find, short_id};
+use crate::cli::Context;
+use crate::exit::Result;
+use crate::output::{Output, bytes_as_text, shortened, tell, time};
+
+const HEADER: [&str; 7] = ["ID", "TIME", "TABLE", "STATUS", "CODE", "WHERE", "MESSAGE"];
+/// Columns are aligned a page at a time, so that a long list needs little memory.
+const PAGE: usize = 1000;
+const POLL: Duration = Duration::from_millis(200);
+
+/// List error rows, oldest first
+#[derive(Args)]
+#[command(after_help = "Example:\n  remand errors list --table orders --status open --since 2h")]
+pub(crate) struct List {
+    #[command(flatten)]
+    selection: Selection,
+    /// At most this many rows
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Newest first
+    #[arg(long)]
+    newest: bool,
+}
+
+/// Show all of one row
+#[derive(Args)]
+#[command(after_help = "Example:\n  remand errors show 019b5430-9f3a-7002")]
+pub(crate) struct Show {
+    /// The row's id, or enough of its start
+    id: String,
+}
+
+/// Show the newest rows, and then each new one as it arrives
+#[derive(Args)]
+#[command(after_help = "Example:\n  remand errors tail --table orders")]
+pub(crate) struct Tail {
+    #[command(flatten)]
+    selection: Selection,
+    /// How many of the rows that are there already
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
+    last: usize,
+}
+
+impl List {
+    pub(crate) fn run(self, context: &mut Context) -> Result {
+        let filter = if self.newest {
+            self.selection.filter().newest_first()
+        } else {
+            self.selection.filter()
+        };
+        let mut rows = context.errors()?.rows(&filter).take(self.limit.unwrap_or(usize::MAX));
+        let mut is_first = true;
+        loop {
+            let page = rows.by_ref().take(PAGE).collect::<std::result::Result<Vec<_>, _>>()?;
+            if page.is_empty() {
+                if is_first && !context.out.wants_json {
+                    tell("No rows match.");
+                }
+                return Ok(());
+            }
+            print(&mut context.out, &page, std::mem::take(&mut is_first))?;
+        }
+    }
+}
+
+impl Tail {
+    pub(crate) fn run(self, context: &mut Context) -> Result {
+        let (errors, filter, now) = (context.errors()?, self.selection.filter(), SystemTime::now());
+        let earlier = errors.rows(&filter.clone().until(now).newest_first()).take(self.last);
+        let mut rows = earlier.collect::<std::result::Result<Vec<_>, _>>()?;
+        rows.reverse();
+        let (mut poll, mut is_first) = (errors.follow(&filter.since(now)), true);
+        loop {
+            if rows.is_empty() {
+                std::thread::sleep(POLL);
+            } else {
+                print(&mut context.out, &rows, std::mem::take(&mut is_first))?;
+                context.out.flush()?;
+            }
+            rows = poll()?;
+        }
+    }
+}
+
+fn print(out: &mut Output, rows: &[Row], with_header: bool) -> Result {
+    if out.wants_json {
+        return rows.iter().try_for_each(|row| out.json(row));
+    }
+    let cells = |row: &Row| {
+        let (status, message) = (row.status.to_string(), shortened(&row.message, 80));
+        [
+            short_id(row.id),
+            time(row.id.time()),
+            row.table.clone(),
+            status,
+            row.code.clone(),
+            place(row),
+            message,
+        ]
+    };
+    out.table(if with_header { &HEADER } else { &[] }, rows.iter().map(cells))
+}
+
+/// Where a row's record came from.
+pub(crate) fn place(row: &Row) -> String {
+    match (&row.source, row.line, row.sequence) {
+        (Some(file), Some(line), _) => format!("{file}:{line}"),
+        (Some(stream), _, Some(sequence)) => format!("{stream}#{sequence}"),
+        _ => "-".into(),
+    }
+}
+
+impl Show {
+    pub(crate) fn run(self, context: &mut Context) -> Result {
+        let row = find(&context.errors()?, &self.id)?;
+        if context.out.wants_json {
+            return context.out.json(&row);
+        }
+        let optional = |text: &Option<String>| text.clone().unwrap_or_default();
+        let decision = row.decision.map_or("fault", |decision| decision.as_str());
+        let mut fields = vec![
+            ("id", row.id.to_string()),
+            ("time", time(row.id.time())),
+            ("table", row.table.clone()),
+            ("job", optional(&row.job)),
+            ("operator", optional(&row.operator)),
+            ("where", place(&row)),
+            ("status", row.status.to_string()),
+            ("note", optional(&row.note)),
+            ("code", format!("{} ({}, {}, at {})", row.code, row.class, row.severity, row.stage)),
+            ("message", row.message.clone()),
+        ];
+        fields.extend(row.columns.iter().map(|it| {
+            ("column", format!("{} = {}", it.name, it.value.as_deref().unwrap_or("(withheld)")))
+        }));
+        fields.extend(
+            row.attributes.iter().map(|(key, value)| ("attribute", format!("{key} = {value}"))),
+        );
+        fields.extend([
+            ("policy", format!("{} ({:.12})", row.policy, row.policy_sha256)),
+            (
+                "decision",
+                format!(
+                    "{decision}, after {} attempt(s) and {} replay(s)",
+                    row.attempts, row.replays
+                ),
+            ),
+            ("reason", row.reason.clone()),
+            ("fault", optional(&row.fault)),
+            ("kept", what_was_kept(&row)),
+            ("payload", row.payload.as_deref().map(bytes_as_text).unwrap_or_default()),
+            ("edited", row.edited_payload.as_deref().map(bytes_as_text).unwrap_or_default()),
+        ]);
+        let mut shown = fields.into_iter().filter(|(_, value)| !value.is_empty());
+        shown.try_for_each(|(name, value)| context.out.line(format_args!("{name:<10} {value}")))
+    }
+}
+
+fn what_was_kept(row: &Row) -> String {
+    let whole = Size::from(row.payload_len);
+    match &row.payload {
+        Some(_) if row.redacted => format!("a redaction of its {whole}"),
+        None if row.redacted => format!("nothing of its {whole}"),
+        Some(start) if row.truncated => {
+            format!("the first {} of {whole}", Size::from(start.len() as u64))
+        }
+        _ => String::new(),
+    }
+}

@@ -1,0 +1,222 @@
+//! The commands that move records: `load`, `consume` and `replay`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use clap::Args;
+use remand::Filter;
+use remand_executors::{Counts, IfLoaded, LoadOptions, Loaded, Pipeline, ReplayOptions, Replayed};
+
+use crate::cli::Context;
+use crate::errors::{Filters, read_edited};
+use crate::exit::{Exit, Result};
+use crate::output::shell_word;
+use crate::progress::Progress;
+use crate::session::Session;
+
+const TOP_CAUSES: usize = 5;
+
+/// Load CSV or JSON Lines into a table's sink, handing bad records to its policy
+///
+/// After a kill, an interrupt or an escalation, the same command goes on where it stopped.
+#[derive(Args)]
+#[command(after_help = "Example:\n  remand load orders january.csv february.csv.gz")]
+pub(crate) struct Load {
+    /// A table with a `load` section in the config
+    table: String,
+    /// The files, in order; `-` or none for standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Load each file from its start, even if it was loaded before
+    #[arg(long, conflicts_with = "go_on")]
+    force: bool,
+    /// Go on with a file that has changed, if the part already loaded has not
+    #[arg(long = "continue")]
+    go_on: bool,
+    #[command(flatten)]
+    job: JobArgs,
+}
+
+/// Work on a table's JetStream stream until stopped
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  remand consume orders --worker a --metrics-listen 127.0.0.1:9464"
+)]
+pub(crate) struct Consume {
+    /// A table with a `source` in its `load` section
+    table: String,
+    /// This worker's name; workers that share a store need one each [default: the table's]
+    #[arg(long, value_name = "NAME")]
+    worker: Option<String>,
+    #[command(flatten)]
+    job: JobArgs,
+}
+
+#[derive(Args)]
+struct JobArgs {
+    /// The job that error rows name
+    #[arg(long = "job", value_name = "NAME")]
+    name: Option<String>,
+    /// Serve Prometheus metrics at /metrics, and a health check at /health
+    #[arg(long, value_name = "ADDR")]
+    metrics_listen: Option<SocketAddr>,
+}
+
+/// Send a table's open error rows through today's config and policy into its sink
+#[derive(Args)]
+#[command(after_help = "Example:\n  remand replay orders --code 'cast.*' --dry-run")]
+pub(crate) struct Replay {
+    /// A table with a `load` section in the config
+    table: String,
+    #[command(flatten)]
+    filters: Filters,
+    /// Take at most this many rows
+    #[arg(long, value_name = "N")]
+    limit: Option<u64>,
+    /// Say what would happen, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Send at most this many rows a second
+    #[arg(long, value_name = "N", value_parser = positive)]
+    rate: Option<f64>,
+    /// Replay the rows of a corrected `errors export`, with its payloads
+    #[arg(long, value_name = "FILE")]
+    edited: Option<PathBuf>,
+}
+
+fn positive(text: &str) -> std::result::Result<f64, &'static str> {
+    text.parse().ok().filter(|rate: &f64| *rate > 0.0).ok_or("expected a number above 0")
+}
+
+/// Opens the store under `writer`, which is what keeps two loads or replays of one table apart.
+fn start(
+    context: &Context,
+    table: &str,
+    writer: &str,
+    metrics: Option<SocketAddr>,
+) -> Result<(Session, Pipeline)> {
+    let mut config = context.config()?;
+    writer.clone_into(&mut config.store.writer);
+    let pipeline = Pipeline::open(&config, table)?;
+    Ok((Session::open(&config, metrics)?, pipeline))
+}
+
+impl Load {
+    pub(crate) fn run(self, context: &mut Context) -> Result {
+        let (session, pipeline) =
+            start(context, &self.table, &self.table, self.job.metrics_listen)?;
+        let started = SystemTime::now();
+        let files = if self.files.is_empty() { vec!["-".into()] } else { self.files };
+        let if_loaded = match (self.force, self.go_on) {
+            (true, _) => IfLoaded::Force,
+            (_, true) => IfLoaded::Continue,
+            _ => IfLoaded::Resume,
+        };
+        let options = LoadOptions { job: self.job.name.as_deref().unwrap_or_default(), if_loaded };
+        let Loaded { counts, nothing_written, result } = remand_executors::load(
+            &session.engine,
+            &pipeline,
+            &files,
+            options,
+            &mut Progress::new(),
+        )?;
+
+        let result = result.map_err(|error| session.exit(error));
+        let never_began =
+            counts.read == 0 && matches!(result, Err(Exit::Usage(_) | Exit::Failed(_)));
+        let reported = if never_began {
+            Ok(())
+        } else {
+            report(context, &session, &self.table, counts, started)
+        };
+        result?;
+        if nothing_written {
+            return Err(Exit::Escalated(
+                "every record failed; does the config describe this file?".into(),
+            ));
+        }
+        reported
+    }
+}
+
+impl Consume {
+    pub(crate) fn run(self, context: &mut Context) -> Result {
+        let worker = self.worker.as_ref().unwrap_or(&self.table);
+        let (session, pipeline) = start(context, &self.table, worker, self.job.metrics_listen)?;
+        let (started, job) = (SystemTime::now(), self.job.name.unwrap_or_default());
+        let (counts, result) = remand_executors::consume(&session.engine, &pipeline, &job)?;
+        let reported = report(context, &session, &self.table, counts, started);
+        result.map_err(|error| session.exit(error)).and(reported)
+    }
+}
+
+fn report(
+    context: &mut Context,
+    session: &Session,
+    table: &str,
+    counts: Counts,
+    started: SystemTime,
+) -> Result {
+    if context.out.wants_json {
+        return context.out.json(&counts);
+    }
+    let Counts { read, written, recorded, dropped, retried, repaired, blank } = counts;
+    let others = [(retried, "retried"), (repaired, "repaired"), (blank, "blank, not counted")];
+    let others: String = others
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!("; {count} {what}"))
+        .collect();
+    context.out.line(format_args!(
+        "{table}: {read} read, {written} written, {recorded} recorded, {dropped} dropped{others}"
+    ))?;
+    if recorded == 0 {
+        return Ok(());
+    }
+    // A row's time is rounded down to its millisecond.
+    let this_run = Filter::new()
+        .table(table)
+        .status(remand::Status::Open)
+        .since(started - Duration::from_millis(1));
+    let causes = session.engine.errors().summary(&this_run)?.causes.into_iter().take(TOP_CAUSES);
+    context.out.table(
+        &[],
+        causes.map(|it| [format!("{:>8}", it.rows), it.code, it.column.unwrap_or_default()]),
+    )?;
+    let command = format!("{} errors list --table {}", context.remand(), shell_word(table));
+    context.out.line(format_args!("See them with: {command}"))
+}
+
+impl Replay {
+    pub(crate) fn run(self, context: &mut Context) -> Result {
+        let edited = self.edited.as_deref().map(read_edited).transpose()?;
+        let filter = self.filters.filter();
+        if self.filters.status.is_some_and(|status| status != remand::Status::Open) {
+            return Err(Exit::Usage("only open rows can be replayed; leave --status out".into()));
+        }
+        let (session, pipeline) = start(context, &self.table, &self.table, None)?;
+        let options = ReplayOptions {
+            filter,
+            limit: self.limit,
+            dry_run: self.dry_run,
+            rate: self.rate,
+            edited,
+        };
+        let mut report = remand_executors::replay(&session.engine, &pipeline, options)
+            .map_err(|error| session.exit(error))?;
+
+        let stopped = report.stopped.take().map_or(Ok(()), |error| Err(session.exit(error)));
+        let Replayed { replayed, resolved, failed, skipped, .. } = report;
+        let dry = if self.dry_run { " (dry run)" } else { "" };
+        let text = format!(
+            "{}{dry}: {replayed} replayed, {resolved} resolved, {failed} failed, {skipped} skipped",
+            self.table
+        );
+        let reported = context.out.report(&report, text);
+        for (why, count) in &report.skipped_because {
+            crate::output::tell(format_args!("note: {count} skipped: {why}"));
+        }
+        stopped.and(reported)
+    }
+}

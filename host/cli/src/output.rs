@@ -1,0 +1,111 @@
+//! Printing. Whatever came from a record, a file or a policy is escaped on its way to a terminal.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, StdoutLock, Write};
+use std::time::SystemTime;
+
+use comfy_table::{Table, presets};
+use serde::Serialize;
+
+use crate::exit::Result;
+
+/// Standard output, for results.
+pub(crate) struct Output {
+    stream: BufWriter<StdoutLock<'static>>,
+    pub(crate) wants_json: bool,
+}
+
+impl Output {
+    pub(crate) fn new(wants_json: bool) -> Output {
+        Output { stream: BufWriter::with_capacity(64 << 10, io::stdout().lock()), wants_json }
+    }
+
+    pub(crate) fn json(&mut self, value: &impl Serialize) -> Result {
+        serde_json::to_writer(&mut self.stream, value).map_err(io::Error::from)?;
+        Ok(writeln!(self.stream)?)
+    }
+
+    pub(crate) fn line(&mut self, text: impl Display) -> Result {
+        Ok(writeln!(self.stream, "{}", escaped(&text.to_string()))?)
+    }
+
+    /// `value` for programs, or `text` for people.
+    pub(crate) fn report(&mut self, value: &impl Serialize, text: impl Display) -> Result {
+        if self.wants_json { self.json(value) } else { self.line(text) }
+    }
+
+    /// Aligned columns. An empty `header` is left out.
+    pub(crate) fn table<const N: usize>(
+        &mut self,
+        header: &[&str],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> Result {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING);
+        if !header.is_empty() {
+            table.set_header(header);
+        }
+        table.add_rows(rows.into_iter().map(|row| row.map(|cell| escaped(&cell))));
+        table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+        Ok(table.lines().try_for_each(|line| writeln!(self.stream, "{}", line.trim_end()))?)
+    }
+
+    pub(crate) fn raw(&mut self) -> &mut impl Write {
+        &mut self.stream
+    }
+
+    pub(crate) fn flush(&mut self) -> Result {
+        Ok(self.stream.flush()?)
+    }
+}
+
+/// A line on standard error. If that is closed, there is nobody left to tell.
+pub(crate) fn tell(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", escaped(&text.to_string()));
+}
+
+/// Spells out control characters, and those that reorder or hide text.
+pub(crate) fn escaped(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for it in text.chars() {
+        match it {
+            '\u{200b}'
+            | '\u{200e}'
+            | '\u{200f}'
+            | '\u{2028}'..='\u{202e}'
+            | '\u{2066}'..='\u{2069}'
+            | '\u{feff}' => {
+                escaped.extend(it.escape_unicode());
+            }
+            _ if it.is_control() => escaped.extend(it.escape_debug()),
+            _ => escaped.push(it),
+        }
+    }
+    escaped
+}
+
+/// Text, with `\xNN` for each byte that is not.
+pub(crate) fn bytes_as_text(bytes: &[u8]) -> String {
+    bytes
+        .utf8_chunks()
+        .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
+        .collect()
+}
+
+pub(crate) fn shortened(text: &str, chars: usize) -> String {
+    text.char_indices()
+        .nth(chars)
+        .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+/// In UTC, to the second.
+pub(crate) fn time(time: SystemTime) -> String {
+    jiff::Timestamp::try_from(time).map_or_else(|_| "?".into(), |time| format!("{time:.0}"))
+}
+
+/// As a word of a command that the user may paste.
+pub(crate) fn shell_word(word: &str) -> String {
+    let is_plain =
+        !word.is_empty() && word.chars().all(|it| it.is_alphanumeric() || "_-./".contains(it));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}

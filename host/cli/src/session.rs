@@ -1,0 +1,118 @@
+//! What surrounds every command that writes: the engine, its socket, signals, metrics and forwarding.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use metrics_exporter_prometheus::PrometheusBuilder;
+use remand::{Config, Engine, Forwarder};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+
+use crate::exit::{Exit, Result};
+use crate::output::tell;
+
+const FORWARD_PATIENCE: Duration = Duration::from_secs(30);
+const DECISION_SECONDS: [f64; 6] = [1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1];
+
+pub(crate) struct Session {
+    pub(crate) engine: Engine,
+    forwarder: Option<Forwarder>,
+    /// The signal that asked us to stop, or 0.
+    signal: Arc<AtomicU8>,
+    listener: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Session {
+    pub(crate) fn open(config: &Config, metrics: Option<SocketAddr>) -> Result<Session> {
+        if let Some(address) = metrics {
+            let exporter =
+                PrometheusBuilder::new().with_http_listener(address).set_buckets(&DECISION_SECONDS);
+            exporter
+                .and_then(PrometheusBuilder::install)
+                .map_err(|cause| Exit::failed("--metrics-listen", cause))?;
+        }
+        let engine = Engine::open(config.clone())?;
+        let signal = Arc::new(AtomicU8::new(0));
+        let listener = listen(engine.clone(), Arc::clone(&signal))
+            .map_err(|cause| Exit::failed("signals", cause))?;
+        let mut session = Session { engine, forwarder: None, signal, listener: Some(listener) };
+        session.engine.serve()?;
+        session.forwarder = remand_executors::forward(&session.engine, config)?;
+        Ok(session)
+    }
+
+    /// The exit for an executor's error.
+    pub(crate) fn exit(&self, error: remand_executors::Error) -> Exit {
+        match error {
+            remand_executors::Error::Engine(remand::Error::Shutdown) => {
+                Exit::Signalled(self.signal.load(Ordering::SeqCst))
+            }
+            other => other.into(),
+        }
+    }
+
+    /// Waits for the rows to be forwarded, and says whether they are.
+    pub(crate) fn finish_forwarding(&mut self, patience: Duration) -> bool {
+        self.forwarder.take().is_none_or(|forwarder| forwarder.finish(patience))
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if !self.finish_forwarding(FORWARD_PATIENCE) {
+            tell(
+                "note: some error rows are not forwarded yet; the next run sends them, and so does `remand errors forward`",
+            );
+        }
+        // The listener holds the engine, and with it the store, open.
+        if let Some((stop, thread)) = self.listener.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}
+
+/// SIGHUP reloads. SIGINT or SIGTERM stops at the next checkpoint, and a second one at once, which
+/// is as safe as any kill.
+fn listen(
+    engine: Engine,
+    received: Arc<AtomicU8>,
+) -> std::io::Result<(oneshot::Sender<()>, JoinHandle<()>)> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let [hangup, interrupt, terminate] =
+        [SignalKind::hangup(), SignalKind::interrupt(), SignalKind::terminate()];
+    let (mut hangups, mut interrupts, mut terminations) = {
+        let _within_the_runtime = runtime.enter();
+        (signal(hangup)?, signal(interrupt)?, signal(terminate)?)
+    };
+    let (stop, mut stopped) = oneshot::channel();
+    let serve = async move {
+        loop {
+            let number = tokio::select! {
+                _ = &mut stopped => return,
+                _ = interrupts.recv() => interrupt.as_raw_value(),
+                _ = terminations.recv() => terminate.as_raw_value(),
+                _ = hangups.recv() => {
+                    match engine.reload_file() {
+                        Ok(()) => tell("reloaded"),
+                        Err(error) => tell(format_args!("not reloaded, and the old config stands: {error}")),
+                    }
+                    continue;
+                }
+            };
+            if received.swap(number as u8, Ordering::SeqCst) != 0 {
+                std::process::exit(128 + number);
+            }
+            engine.shutdown();
+        }
+    };
+    Ok((
+        stop,
+        std::thread::Builder::new()
+            .name("remand-signals".into())
+            .spawn(move || runtime.block_on(serve))?,
+    ))
+}

@@ -1,0 +1,96 @@
+//! `remand status` and `remand reload`: talking to the writers that are running.
+
+use remand::{Filter, Size, TableStatus, WriterStatus};
+use serde_json::json;
+
+use crate::cli::Context;
+use crate::exit::{Exit, Result};
+
+pub(crate) fn status(context: &mut Context) -> Result {
+    let (errors, max_size) = (context.errors()?, context.config()?.store.max_size);
+    let (writers, tables) = (errors.status()?, errors.summary(&Filter::new())?.tables);
+    let out = &mut context.out;
+    if out.wants_json {
+        return out.json(&json!({ "max_size": max_size, "writers": writers, "tables": tables }));
+    } else if writers.is_empty() {
+        return out.line("Nothing has written to this store yet.");
+    }
+    let header =
+        ["WRITER", "PROCESS", "ROWS", "SIZE", "ON DISK", "EVICTED", "EXPIRED", "UNFORWARDED"];
+    out.table(&header, writers.iter().map(|writer| writer_row(writer, max_size)))?;
+    if !tables.is_empty() {
+        out.line("")?;
+        out.table(
+            &["TABLE", "ROWS", "OPEN"],
+            tables.into_iter().map(|it| [it.table, it.rows.to_string(), it.open.to_string()]),
+        )?;
+    }
+    for writer in &writers {
+        for table in &writer.tables {
+            out.line("")?;
+            out.line(format_args!("{}, running as {}", table.table, writer.writer))?;
+            out.table(
+                &[],
+                running_rows(table).into_iter().map(|(name, value)| [format!("  {name}"), value]),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn writer_row(writer: &WriterStatus, max_size: Size) -> [String; 8] {
+    let or_dash = |number: Option<u64>| number.map_or("-".into(), |number| number.to_string());
+    [
+        writer.writer.clone(),
+        or_dash(writer.pid.map(u64::from)),
+        writer.rows.to_string(),
+        format!("{} of {max_size}", Size::from(writer.bytes)),
+        Size::from(writer.disk_bytes).to_string(),
+        writer.evicted.to_string(),
+        writer.expired.to_string(),
+        or_dash(writer.unforwarded),
+    ]
+}
+
+fn running_rows(table: &TableStatus) -> Vec<(&'static str, String)> {
+    let counts = table.counts;
+    let outcomes = format!(
+        "{} recorded, {} dropped, {} retried, {} repaired, {} escalated",
+        counts.recorded, counts.dropped, counts.retried, counts.repaired, counts.escalated
+    );
+    let mut rows = vec![
+        ("policy", format!("{} ({:.12})", table.policy, table.policy_sha256)),
+        ("records", counts.records.to_string()),
+        ("failures", outcomes),
+        ("faults", counts.faults.to_string()),
+        (
+            "budget",
+            table.budget_used.map_or("none".into(), |used| format!("{:.0}% spent", 100.0 * used)),
+        ),
+    ];
+    rows.extend(table.shadow.iter().map(|shadow| {
+        (
+            "shadow",
+            format!(
+                "{shadow} disagreed on {} of {}",
+                counts.shadow_disagreed, counts.shadow_compared
+            ),
+        )
+    }));
+    rows
+}
+
+pub(crate) fn reload(context: &mut Context) -> Result {
+    let answers = context.errors()?.reload_writers()?;
+    let (reloaded, refused): (Vec<_>, Vec<_>) =
+        answers.into_iter().partition(|(_, answer)| answer.is_ok());
+    let reloaded: Vec<String> = reloaded.into_iter().map(|(writer, _)| writer).collect();
+    let names: Vec<&String> = refused.iter().map(|(writer, _)| writer).collect();
+    let text = match (reloaded.is_empty(), refused.is_empty()) {
+        (true, true) => "No writer is running.".to_owned(),
+        (true, false) => "Not reloaded; the old config stands.".to_owned(),
+        (false, _) => format!("Reloaded: {}", reloaded.join(", ")),
+    };
+    context.out.report(&json!({ "reloaded": reloaded, "refused": names }), text)?;
+    refused.into_iter().try_for_each(|(_, answer)| answer.map_err(Exit::from))
+}

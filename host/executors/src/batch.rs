@@ -1,0 +1,227 @@
+//! The records that commit together, decoded ahead of the loop.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use remand::{Class, Edit, Failure, Origin, Size};
+
+use crate::decode::{Decoder, Rejection};
+use crate::read::{Flaw, Record};
+
+/// A batch ends here even if it is short of its number of records.
+const MAX_BYTES: usize = 8 << 20;
+/// The attribute that names a row's saved layout.
+pub(crate) const LAYOUT: &str = "layout";
+
+/// What all records of a batch share.
+#[derive(Debug)]
+pub(crate) struct Provenance {
+    pub(crate) decoder: Decoder,
+    /// The file or stream.
+    pub(crate) source: String,
+    pub(crate) is_stream: bool,
+    pub(crate) layout_name: Option<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Batch {
+    pub(crate) from: Arc<Provenance>,
+    pub(crate) items: Vec<Item>,
+    originals: Vec<u8>,
+    rows: Vec<u8>,
+    scratch: String,
+}
+
+#[derive(Debug)]
+pub(crate) struct Item {
+    /// The line or sequence number.
+    pub(crate) position: u64,
+    pub(crate) state: State,
+    original: Range<usize>,
+    /// The true length and hash, where `original` is only the start.
+    oversized: Option<Box<(u64, [u8; 32])>>,
+}
+
+#[derive(Debug)]
+pub(crate) enum State {
+    /// Encoded for the sink, at this place in the batch's rows.
+    Ready(Range<usize>),
+    /// Waiting for its policy.
+    Rejected(Box<Rejection>),
+    Recorded,
+    Dropped,
+}
+
+impl Batch {
+    pub(crate) fn new(from: Arc<Provenance>) -> Batch {
+        Batch {
+            from,
+            items: Vec::new(),
+            originals: Vec::new(),
+            rows: Vec::new(),
+            scratch: String::new(),
+        }
+    }
+
+    /// An empty batch with room for as much as this one holds.
+    pub(crate) fn successor(&self) -> Batch {
+        let room = |len: usize| len + len / 16;
+        Batch {
+            items: Vec::with_capacity(self.items.len()),
+            originals: Vec::with_capacity(room(self.originals.len())),
+            rows: Vec::with_capacity(room(self.rows.len())),
+            ..Batch::new(Arc::clone(&self.from))
+        }
+    }
+
+    pub(crate) fn is_full(&self, max_records: usize) -> bool {
+        self.items.len() >= max_records || self.originals.len() + self.rows.len() >= MAX_BYTES
+    }
+
+    /// Adds a record that the splitter has cut.
+    #[inline]
+    pub(crate) fn push_split(&mut self, record: &Record<'_>) {
+        let start = self.rows.len();
+        let decoded = match record.flaw {
+            None => self.from.decoder.decode_split(
+                record.bytes,
+                record.fields,
+                &mut self.scratch,
+                &mut self.rows,
+            ),
+            Some(Flaw::Malformed(why)) => Err(Rejection::new("parse.syntax", why)),
+            Some(Flaw::TooLarge { len, .. }) => Err(self.too_large(len)),
+        };
+        let oversized = match record.flaw {
+            Some(Flaw::TooLarge { len, sha256 }) => Some(Box::new((len, sha256))),
+            _ => None,
+        };
+        self.add(record.bytes, record.line, self.state(start, decoded), oversized);
+    }
+
+    /// Adds a record that came by itself.
+    pub(crate) fn push_whole(&mut self, record: &[u8], position: u64) {
+        let (start, len) = (self.rows.len(), record.len() as u64);
+        let decoded = match len <= self.from.decoder.settings.max_record.bytes() {
+            true => self.from.decoder.decode(record, &[], &mut self.rows),
+            false => Err(self.too_large(len)),
+        };
+        self.add(record, position, self.state(start, decoded), None);
+    }
+
+    /// Moves the records of a later batch to the end of this one.
+    pub(crate) fn absorb(&mut self, later: Batch) {
+        let shift = |range: Range<usize>, by: usize| range.start + by..range.end + by;
+        self.items.extend(later.items.into_iter().map(|item| Item {
+            original: shift(item.original, self.originals.len()),
+            state: match item.state {
+                State::Ready(row) => State::Ready(shift(row, self.rows.len())),
+                other => other,
+            },
+            ..item
+        }));
+        self.originals.extend_from_slice(&later.originals);
+        self.rows.extend_from_slice(&later.rows);
+    }
+
+    /// Decodes a record afresh, after `edits`.
+    pub(crate) fn decode_again(&mut self, index: usize, edits: &[Edit]) {
+        let (item, start) = (&self.items[index], self.rows.len());
+        let len = item.oversized.as_ref().map_or(item.original.len() as u64, |whole| whole.0);
+        let decoded = match len <= self.from.decoder.settings.max_record.bytes() {
+            true => self.from.decoder.decode(
+                &self.originals[item.original.clone()],
+                edits,
+                &mut self.rows,
+            ),
+            false => Err(self.too_large(len)),
+        };
+        self.items[index].state = self.state(start, decoded);
+    }
+
+    /// The rows of these records, joined. They are copied into `joined` only if they are not neighbours.
+    pub(crate) fn rows<'a>(&'a self, indexes: &[usize], joined: &'a mut Vec<u8>) -> &'a [u8] {
+        joined.clear();
+        let mut run = 0..0;
+        for index in indexes {
+            let State::Ready(row) = &self.items[*index].state else { continue };
+            if row.start != run.end {
+                joined.extend_from_slice(&self.rows[run]);
+                run = row.start..row.start;
+            }
+            run.end = row.end;
+        }
+        if joined.is_empty() {
+            return &self.rows[run];
+        }
+        joined.extend_from_slice(&self.rows[run]);
+        joined
+    }
+
+    pub(crate) fn original(&self, index: usize) -> &[u8] {
+        &self.originals[self.items[index].original.clone()]
+    }
+
+    pub(crate) fn origin(&self, index: usize) -> Option<Origin<'_>> {
+        let origin = if self.from.is_stream { Origin::sequence } else { Origin::line };
+        Some(origin(&self.from.source, self.items.get(index)?.position))
+    }
+
+    /// Adds a record's bytes, origin and bad columns to a failure.
+    pub(crate) fn describe<'a>(
+        &'a self,
+        index: usize,
+        failure: Failure<'a>,
+        columns: &'a [(usize, String)],
+    ) -> Failure<'a> {
+        let mut failure = match self.items[index].oversized.as_deref() {
+            Some((len, sha256)) => {
+                failure.payload_prefix(self.original(index), *len, Some(*sha256))
+            }
+            None => failure.payload(self.original(index)),
+        };
+        for (column, value) in columns {
+            failure = failure.column(&self.from.decoder.settings.columns[*column].name, value);
+        }
+        if let Some(name) = &self.from.layout_name {
+            failure = failure.attribute(LAYOUT, name);
+        }
+        self.origin(index).into_iter().fold(failure, Failure::origin)
+    }
+
+    /// The failure of a record that is [`State::Rejected`].
+    pub(crate) fn rejection(&self, index: usize) -> Option<Failure<'_>> {
+        let State::Rejected(rejection) = &self.items[index].state else { return None };
+        let failure = Failure::new(Class::Data, rejection.code, &rejection.message).stage("parse");
+        Some(self.describe(index, failure, &rejection.columns))
+    }
+
+    #[inline]
+    fn state(&self, row_start: usize, decoded: Result<(), Rejection>) -> State {
+        decoded.map_or_else(
+            |why| State::Rejected(Box::new(why)),
+            |()| State::Ready(row_start..self.rows.len()),
+        )
+    }
+
+    #[inline]
+    fn add(
+        &mut self,
+        record: &[u8],
+        position: u64,
+        state: State,
+        oversized: Option<Box<(u64, [u8; 32])>>,
+    ) {
+        let start = self.originals.len();
+        self.originals.extend_from_slice(record);
+        self.items.push(Item { position, state, original: start..self.originals.len(), oversized });
+    }
+
+    fn too_large(&self, len: u64) -> Rejection {
+        let (len, max) = (Size::from(len), self.from.decoder.settings.max_record);
+        Rejection::new(
+            "parse.too_large",
+            format!("the record takes {len}, and max_record is {max}"),
+        )
+    }
+}

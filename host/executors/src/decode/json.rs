@@ -1,0 +1,158 @@
+//! A JSON record's values, each left as it was written so that no number passes through a float.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::{Cell, Rejection};
+use crate::read::normalized;
+use crate::settings::{Column, ColumnType, Settings};
+
+const MAX_DEPTH: usize = 128;
+pub(crate) const TOO_DEEP: &str = "it is nested more than 128 levels deep";
+
+/// The columns that each key feeds: by exact name, and failing that, ignoring case and outer spaces.
+#[derive(Debug, Default)]
+pub(super) struct Keys {
+    exact: HashMap<String, Vec<usize>>,
+    loose: HashMap<String, Vec<usize>>,
+}
+
+impl Keys {
+    pub(super) fn new(columns: &[Column]) -> Keys {
+        let mut keys = Keys::default();
+        for (index, name) in columns.iter().map(Column::source_name).enumerate() {
+            keys.exact.entry(name.to_owned()).or_default().push(index);
+            keys.loose.entry(normalized(name)).or_default().push(index);
+        }
+        keys
+    }
+}
+
+pub(super) fn cells<'a>(
+    record: &'a str,
+    keys: &Keys,
+    settings: &Settings,
+) -> Result<Vec<Cell<'a>>, Rejection> {
+    let entries = entries(record)?;
+    let mut values: Vec<Option<&str>> = vec![None; settings.columns.len()];
+    for (position, (key, value)) in entries.iter().enumerate() {
+        let in_order =
+            settings.columns.get(position).is_some_and(|column| column.source_name() == key);
+        if in_order && keys.exact.len() == values.len() {
+            values[position] = Some(value);
+        } else if let Some(columns) = keys.exact.get(&**key) {
+            columns.iter().for_each(|column| values[*column] = Some(value));
+        } else if let Some(columns) = keys.loose.get(&normalized(key)) {
+            columns.iter().for_each(|column| _ = values[*column].get_or_insert(value));
+        } else if !settings.ignore_extra_columns {
+            let message =
+                format!("the key `{key}` is not declared, and ignore_extra_columns is false");
+            return Err(Rejection::new("parse.columns", message));
+        }
+    }
+    if !entries.is_empty() && values.iter().all(Option::is_none) {
+        return Err(Rejection::new("parse.columns", "none of its keys is a declared column"));
+    }
+    values.into_iter().zip(&settings.columns).map(|(value, column)| cell(value, column)).collect()
+}
+
+fn cell<'a>(value: Option<&'a str>, column: &Column) -> Result<Cell<'a>, Rejection> {
+    match value {
+        None | Some("null") => Ok(Cell::Null),
+        Some(json) if column.kind == ColumnType::Json || !json.starts_with('"') => {
+            Ok(Cell::Json(json))
+        }
+        Some(json) => string(json).map(Cell::Text).ok_or_else(|| {
+            Rejection::new(
+                "parse.encoding",
+                format!("{} holds half of a surrogate pair", column.name),
+            )
+        }),
+    }
+}
+
+/// The contents of a JSON string.
+pub(crate) fn string(json: &str) -> Option<Cow<'_, str>> {
+    match json.contains('\\') {
+        true => serde_json::from_str::<String>(json).ok().map(Cow::Owned),
+        false => json.strip_prefix('"')?.strip_suffix('"').map(Cow::Borrowed),
+    }
+}
+
+/// The keys and values of a record that is one sound object.
+pub(crate) fn entries(record: &str) -> Result<Vec<(Cow<'_, str>, &str)>, Rejection> {
+    let syntax = |error: serde_json::Error| {
+        Rejection::new(
+            "parse.syntax",
+            format!("not JSON: {}", error.to_string().replace(" line 1 ", " ")),
+        )
+    };
+    if !record.trim_ascii_start().starts_with('{') {
+        serde_json::from_str::<IgnoredAny>(record).map_err(syntax)?;
+        return Err(Rejection::new("parse.not_object", "it is JSON, but no object"));
+    }
+    let Entries(entries) = serde_json::from_str(record).map_err(syntax)?;
+    if is_too_deep(record) {
+        return Err(Rejection::new("parse.too_deep", TOO_DEEP));
+    }
+    let mut keys: Vec<&str> = entries.iter().map(|(key, _)| &**key).collect();
+    keys.sort_unstable();
+    match keys.windows(2).find(|pair| pair[0] == pair[1]) {
+        Some(pair) => {
+            Err(Rejection::new("parse.duplicate_key", format!("the key `{}` is repeated", pair[0])))
+        }
+        None => Ok(entries),
+    }
+}
+
+/// For valid JSON.
+pub(crate) fn is_too_deep(json: &str) -> bool {
+    if json.len() <= 2 * MAX_DEPTH
+        || memchr::memchr2_iter(b'[', b'{', json.as_bytes()).nth(MAX_DEPTH).is_none()
+    {
+        return false;
+    }
+    let (mut depth, mut in_string, mut bytes) = (0usize, false, json.bytes());
+    while let Some(byte) = bytes.next().filter(|_| depth <= MAX_DEPTH) {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => _ = bytes.next(),
+            b'[' | b'{' if !in_string => depth += 1,
+            b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    depth > MAX_DEPTH
+}
+
+struct Entries<'a>(Vec<(Cow<'a, str>, &'a str)>);
+
+/// Borrows where it can, which a bare `Cow` never does.
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de> Deserialize<'de> for Entries<'de> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_map(Entries(Vec::with_capacity(8)))
+    }
+}
+
+impl<'de> Visitor<'de> for Entries<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((Key(key), value)) = map.next_entry::<_, &RawValue>()? {
+            self.0.push((key, value.get()));
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,248 @@
+//! From a record's bytes to its row in the sink's own encoding, or to every reason why not.
+
+mod encode;
+pub(crate) mod json;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use remand::Edit;
+
+pub(crate) use encode::Encoding;
+
+use self::encode::Encoder;
+use crate::cast::{Raw, Refusal, Surroundings, cast};
+use crate::read::{Field, Layout, split_one};
+use crate::settings::{ColumnType, Format, Settings, Trim};
+
+/// How much of a value a message quotes.
+const QUOTED_CHARS: usize = 40;
+/// A row keeps 1 KiB of a value, and marks a longer one as cut.
+const KEPT_VALUE: usize = 1028;
+const MAX_MESSAGE: usize = 4096;
+
+/// Why a record cannot be written.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Rejection {
+    pub(crate) code: &'static str,
+    pub(crate) message: String,
+    /// The index of each column at fault, and its raw value.
+    pub(crate) columns: Vec<(usize, String)>,
+}
+
+impl Rejection {
+    pub(crate) fn new(code: &'static str, message: impl Into<String>) -> Rejection {
+        Rejection { code, message: message.into(), columns: Vec::new() }
+    }
+}
+
+/// One column's value in a record.
+#[derive(Debug, Clone)]
+pub(crate) enum Cell<'a> {
+    Null,
+    Text(Cow<'a, str>),
+    Json(&'a str),
+}
+
+/// Decodes the records of one layout.
+#[derive(Debug)]
+pub(crate) struct Decoder {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) layout: Layout,
+    /// For CSV, the field that each column comes from.
+    positions: Vec<usize>,
+    keys: json::Keys,
+    encoder: Encoder,
+    around: Surroundings,
+}
+
+impl Decoder {
+    /// Fails, with advice, if the layout lacks a declared column.
+    pub(crate) fn new(
+        settings: Arc<Settings>,
+        layout: Layout,
+        encoding: Encoding,
+    ) -> Result<Decoder, String> {
+        Ok(Decoder {
+            positions: layout.positions(&settings)?,
+            keys: json::Keys::new(&settings.columns),
+            encoder: Encoder::new(encoding, &settings.columns),
+            around: Surroundings {
+                points_may_group: layout.dialect.delimiter == b';',
+                postgres: encoding == Encoding::CopyText,
+            },
+            settings,
+            layout,
+        })
+    }
+
+    /// Appends the row to `out`, or leaves `out` as it was. `fields` are those of a CSV record.
+    #[inline]
+    pub(crate) fn decode_split(
+        &self,
+        record: &[u8],
+        fields: &[Field],
+        scratch: &mut String,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Rejection> {
+        match self.layout.format {
+            Format::Csv => self.encode(self.csv_cells(record, fields)?, scratch, out),
+            Format::Jsonl => self.encode(self.cells(record)?.into_iter(), scratch, out),
+        }
+    }
+
+    /// Like [`decode_split`](Self::decode_split), for one record by itself, after `edits`.
+    pub(crate) fn decode(
+        &self,
+        record: &[u8],
+        edits: &[Edit],
+        out: &mut Vec<u8>,
+    ) -> Result<(), Rejection> {
+        let mut cells = self.cells(record)?;
+        for edit in edits {
+            if let Some(index) = self.column_index(edit.field()) {
+                cells[index] = edit.value().map_or(Cell::Null, |value| Cell::Text(value.into()));
+            }
+        }
+        self.encode(cells.into_iter(), &mut String::new(), out)
+    }
+
+    /// The named columns that are declared, each with its raw value in `record`.
+    pub(crate) fn raw_values(&self, record: &[u8], names: &[String]) -> Vec<(usize, String)> {
+        let cells = self.cells(record).unwrap_or_default();
+        let value = |index| Some((index, kept(cells.get(index)?)));
+        names.iter().filter_map(|name| value(self.column_index(name)?)).collect()
+    }
+
+    fn column_index(&self, name: &str) -> Option<usize> {
+        self.settings.columns.iter().position(|column| column.name == name)
+    }
+
+    fn cells<'a>(&self, record: &'a [u8]) -> Result<Vec<Cell<'a>>, Rejection> {
+        match self.layout.format {
+            Format::Csv => {
+                Ok(self.csv_cells(record, &split_one(record, self.layout.dialect)?)?.collect())
+            }
+            Format::Jsonl => json::cells(utf8(record)?, &self.keys, &self.settings),
+        }
+    }
+
+    #[inline]
+    fn csv_cells<'a>(
+        &self,
+        record: &'a [u8],
+        fields: &[Field],
+    ) -> Result<impl Iterator<Item = Cell<'a>>, Rejection> {
+        let text = utf8(record)?;
+        self.layout.check_fields(text, fields, self.settings.columns.len())?;
+        let quote = self.layout.dialect.quote;
+        Ok(self
+            .positions
+            .iter()
+            .map(move |position| Cell::Text(fields[*position].text(text, quote))))
+    }
+
+    #[inline]
+    fn encode<'a>(
+        &self,
+        cells: impl Iterator<Item = Cell<'a>>,
+        scratch: &mut String,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Rejection> {
+        let (start, mut rejection) = (out.len(), None);
+        for ((index, column), cell) in self.settings.columns.iter().enumerate().zip(cells) {
+            let value = match self.raw(&cell, column.kind) {
+                Some(raw) => cast(raw, column, self.around, scratch).map(Some).map_err(Some),
+                None if column.required => Err(None),
+                None => Ok(None),
+            };
+            match value {
+                Ok(value) => self.encoder.value(index, value, out),
+                Err(refusal) => self.reject(&mut rejection, index, &cell, refusal),
+            }
+        }
+        self.encoder.end_row(out);
+        rejection.map_or(Ok(()), Err).inspect_err(|_| out.truncate(start))
+    }
+
+    /// The value to cast, or `None` for null.
+    #[inline]
+    fn raw<'a>(&self, cell: &'a Cell<'_>, kind: ColumnType) -> Option<Raw<'a>> {
+        let text = match cell {
+            Cell::Null => return None,
+            Cell::Json(json) => return Some(Raw::Json(json)),
+            Cell::Text(text) => &**text,
+        };
+        let is_text = matches!(kind, ColumnType::Text { .. });
+        let trims = match self.layout.trim {
+            Trim::None => false,
+            Trim::Typed => !is_text,
+            Trim::All => true,
+        };
+        let is_bare = text.as_bytes().first().zip(text.as_bytes().last());
+        let is_bare = is_bare
+            .is_some_and(|(first, last)| first.is_ascii_graphic() && last.is_ascii_graphic());
+        let text = if trims && !is_bare { text.trim() } else { text };
+        // JSON has a null of its own, so there an empty string is a string.
+        let is_empty_string = is_text && text.is_empty() && self.layout.format == Format::Jsonl;
+        (is_empty_string || !self.settings.null.iter().any(|null| null == text))
+            .then_some(Raw::Text(text))
+    }
+
+    /// Adds a bad column. The first gives the record its code. No `refusal` means a missing value.
+    #[cold]
+    fn reject(
+        &self,
+        rejection: &mut Option<Rejection>,
+        index: usize,
+        cell: &Cell<'_>,
+        refusal: Option<Refusal>,
+    ) {
+        let (column, value) = (&self.settings.columns[index], kept(cell));
+        let (code, hint) = match refusal {
+            Some(Refusal::Invalid(hint)) => ("cast.invalid", hint),
+            Some(Refusal::Range(hint)) => ("cast.range", hint),
+            None => ("cast.null", ""),
+        };
+        let new = || Rejection::new(code, String::with_capacity(96));
+        let Rejection { message, columns, .. } = rejection.get_or_insert_with(new);
+        if message.len() < MAX_MESSAGE {
+            message.extend([if columns.is_empty() { "" } else { "; " }, &column.name]);
+            if refusal.is_none() {
+                message.push_str(" is required, and has no value");
+            } else {
+                let end = value.char_indices().nth(QUOTED_CHARS).map_or(value.len(), |(at, _)| at);
+                let dots = if end < value.len() { "…" } else { "" };
+                message.extend([
+                    ": `",
+                    &value[..end],
+                    dots,
+                    "` is no ",
+                    self.encoder.type_name(index),
+                ]);
+                message.extend(if hint.is_empty() { ["", "", ""] } else { [" (", hint, ")"] });
+            }
+        }
+        columns.push((index, value));
+    }
+}
+
+fn kept(cell: &Cell<'_>) -> String {
+    let text = match cell {
+        Cell::Null => "",
+        Cell::Text(text) => text,
+        Cell::Json(json) => json,
+    };
+    text[..text.floor_char_boundary(KEPT_VALUE)].to_owned()
+}
+
+#[inline]
+fn utf8(record: &[u8]) -> Result<&str, Rejection> {
+    str::from_utf8(record).map_err(|error| {
+        let byte = error.valid_up_to() + 1;
+        Rejection::new("parse.encoding", format!(
+            "byte {byte} is not valid text; if the file is not UTF-8, set its encoding, such as \
+             encoding = \"windows-1252\""
+        ))
+    })
+}

@@ -1,0 +1,36 @@
+//! Why an executor stopped.
+
+use std::fmt::Display;
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// Why an executor stopped. No message holds a record's data or a password.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The config is wrong, the store failed, a failure escalated, or the engine shut down.
+    #[error(transparent)]
+    Engine(#[from] remand::Error),
+
+    /// A sink's failure escalated, and its cause is safe to show.
+    #[error("{escalation}: {cause}")]
+    SinkEscalated {
+        /// What the engine said.
+        escalation: remand::Escalation,
+        /// What the sink said.
+        cause: String,
+    },
+
+    /// The input is not what the config or the command says.
+    #[error("{0}")]
+    Mismatch(String),
+
+    /// A file or a service failed.
+    #[error("{0}")]
+    Environment(String),
+}
+
+impl Error {
+    pub(crate) fn environment(what: impl Display, cause: impl Display) -> Error {
+        Error::Environment(format!("{what}: {cause}"))
+    }
+}

@@ -1,0 +1,114 @@
+//! An input: its name in rows and checkpoints, and its bytes.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::error::{Error, Result};
+use crate::pipeline::Pipeline;
+use crate::read::{self, Input, Opened};
+use crate::settings::Settings;
+
+const STANDARD_INPUT: &str = "-";
+
+pub(crate) struct InputFile {
+    path: PathBuf,
+    /// Relative to the config where it lies below it, so that a project can move.
+    pub(crate) name: String,
+    /// `None` for a pipe, which cannot be read twice.
+    pub(crate) size: Option<u64>,
+    pub(super) bytes_read: Arc<AtomicU64>,
+}
+
+impl InputFile {
+    pub(super) fn check(path: &Path, pipeline: &Pipeline) -> Result<()> {
+        if path == STANDARD_INPUT {
+            return Ok(());
+        }
+        let found =
+            fs::metadata(path).map_err(|cause| Error::environment(path.display(), cause))?;
+        let sink = pipeline.sink_file().and_then(|sink| fs::metadata(sink).ok());
+        if found.is_dir() {
+            Err(Error::Mismatch(format!("{} is a directory; name the files in it", path.display())))
+        } else if sink.is_some_and(|sink| (sink.dev(), sink.ino()) == (found.dev(), found.ino())) {
+            Err(Error::Mismatch(format!("{} is this table's own sink", path.display())))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn new(path: &Path, pipeline: &Pipeline) -> Result<InputFile> {
+        let mut file = InputFile::unplaced(path)?;
+        if file.size.is_some() {
+            let failed = |cause| Error::environment(path.display(), cause);
+            let (whole, base) =
+                (fs::canonicalize(path), fs::canonicalize(pipeline.config.resolve(".")));
+            let (whole, base) = (whole.map_err(failed)?, base.map_err(failed)?);
+            file.name = whole.strip_prefix(base).unwrap_or(&whole).to_string_lossy().into_owned();
+        }
+        Ok(file)
+    }
+
+    /// Named as it was given.
+    pub(crate) fn unplaced(path: &Path) -> Result<InputFile> {
+        let found = (path != STANDARD_INPUT).then(|| fs::metadata(path)).transpose();
+        let found = found.map_err(|cause| Error::environment(path.display(), cause))?;
+        Ok(InputFile {
+            path: path.to_owned(),
+            name: if found.is_some() {
+                path.display().to_string()
+            } else {
+                "(standard input)".into()
+            },
+            size: found.filter(fs::Metadata::is_file).map(|found| found.len()),
+            bytes_read: Arc::default(),
+        })
+    }
+
+    /// Detects the layout, and reads up to the first record.
+    pub(crate) fn open(&self, settings: &Settings) -> Result<Opened> {
+        read::open(self.text(settings)?, &self.name, settings)
+    }
+
+    pub(crate) fn text(&self, settings: &Settings) -> Result<Input> {
+        let bytes: Box<dyn Read + Send> = match self.path == Path::new(STANDARD_INPUT) {
+            true => Box::new(io::stdin()),
+            false => Box::new(File::open(&self.path).map_err(|cause| self.unreadable(cause))?),
+        };
+        self.bytes_read.store(0, Relaxed);
+        let counted = Counted { bytes, count: Arc::clone(&self.bytes_read) };
+        Input::open(Box::new(counted), self.size.is_none(), settings)
+            .map_err(|cause| self.unreadable(cause))
+    }
+
+    /// A hash of all its bytes, or nothing for a pipe. Times and sizes miss too many changes.
+    pub(super) fn content(&self) -> Result<String> {
+        if self.size.is_none() {
+            return Ok(String::new());
+        }
+        let (mut hash, mut buffer) = (xxhash_rust::xxh3::Xxh3Default::new(), vec![0; 256 << 10]);
+        let mut file = File::open(&self.path).map_err(|cause| self.unreadable(cause))?;
+        while let count @ 1.. = file.read(&mut buffer).map_err(|cause| self.unreadable(cause))? {
+            hash.update(&buffer[..count]);
+        }
+        Ok(format!("{:032x}", hash.digest128()))
+    }
+
+    pub(crate) fn unreadable(&self, cause: io::Error) -> Error {
+        Error::environment(&self.name, cause)
+    }
+}
+
+struct Counted {
+    bytes: Box<dyn Read + Send>,
+    count: Arc<AtomicU64>,
+}
+
+impl Read for Counted {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        self.bytes.read(out).inspect(|count| _ = self.count.fetch_add(*count as u64, Relaxed))
+    }
+}

@@ -1,0 +1,34 @@
+//! What the PostgreSQL sink and the fleet's error table share: connecting, naming and classifying.
+
+mod names;
+mod sqlstate;
+mod tls;
+mod url;
+
+pub(crate) use names::{TableName, quoted};
+pub(crate) use sqlstate::failure;
+pub(crate) use url::Server;
+
+use crate::error::{Error, Result};
+
+/// Each connection is driven by the one thread that uses it.
+pub(crate) fn runtime() -> Result<tokio::runtime::Runtime> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map_err(|cause| Error::environment("cannot start a runtime", cause))
+}
+
+/// Creates a table that several workers may all be about to create.
+pub(crate) async fn create_table(
+    client: &tokio_postgres::Client,
+    table: &TableName,
+    statements: &str,
+) -> std::result::Result<(), tokio_postgres::Error> {
+    // Asked first, because even IF NOT EXISTS needs the right to create.
+    let exists =
+        client.query_one("SELECT to_regclass($1) IS NOT NULL", &[&table.to_string()]).await?;
+    if exists.try_get(0)? {
+        return Ok(());
+    }
+    let lock = "SELECT pg_advisory_xact_lock(hashtext('remand: create'))";
+    client.batch_execute(&format!("BEGIN; {lock}; {statements}; COMMIT")).await
+}

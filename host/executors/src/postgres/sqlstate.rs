@@ -1,0 +1,142 @@
+//! PostgreSQL's errors as failures, by SQLSTATE and never by message.
+
+use std::error::Error as _;
+use std::fmt::Write;
+
+use remand::Class::{self, Data, Fatal, Transient};
+
+use crate::sink::SinkFailure;
+
+/// The first prefix that matches wins. What is not here is fatal.
+const CAUSES: [(&str, Class, &str); 36] = [
+    ("23502", Data, "sink.not_null"),
+    ("23503", Data, "sink.foreign_key"),
+    ("23505", Data, "sink.unique"),
+    ("23514", Data, "sink.check"),
+    ("23P01", Data, "sink.exclusion"),
+    ("23", Data, "sink.constraint"),
+    ("40002", Data, "sink.constraint"),
+    ("44", Data, "sink.check"),
+    // A sequence that has run out fails every row after it.
+    ("2200H", Fatal, "sink.failed"),
+    ("22001", Data, "sink.range"),
+    ("22003", Data, "sink.range"),
+    ("22008", Data, "sink.range"),
+    ("22", Data, "sink.invalid"),
+    ("21000", Data, "sink.invalid"),
+    // An index entry that is too long, or JSON that is too deep.
+    ("54000", Data, "sink.range"),
+    ("54001", Data, "sink.range"),
+    // A trigger's RAISE EXCEPTION.
+    ("P0001", Data, "sink.rejected"),
+    ("40P01", Transient, "sink.deadlock"),
+    ("40001", Transient, "sink.serialization"),
+    ("40", Transient, "sink.unavailable"),
+    ("55P03", Transient, "sink.timeout"),
+    ("57014", Transient, "sink.timeout"),
+    ("25P03", Transient, "sink.timeout"),
+    ("08P01", Fatal, "sink.failed"),
+    ("08", Transient, "sink.unavailable"),
+    ("53", Transient, "sink.unavailable"),
+    ("55006", Transient, "sink.unavailable"),
+    ("57P04", Fatal, "sink.missing"),
+    ("57", Transient, "sink.unavailable"),
+    // A standby that is yet to be promoted.
+    ("25006", Transient, "sink.unavailable"),
+    ("42501", Fatal, "sink.denied"),
+    ("28", Fatal, "sink.denied"),
+    ("42P01", Fatal, "sink.missing"),
+    ("42703", Fatal, "sink.missing"),
+    ("3D", Fatal, "sink.missing"),
+    ("3F", Fatal, "sink.missing"),
+];
+
+fn classify(sqlstate: &str) -> (Class, &'static str) {
+    let cause = CAUSES.iter().find(|(prefix, ..)| sqlstate.starts_with(prefix));
+    cause.map_or((Fatal, "sink.failed"), |(_, class, code)| (*class, code))
+}
+
+pub(crate) fn failure(error: &tokio_postgres::Error) -> SinkFailure {
+    let Some(reported) = error.as_db_error() else { return unreported(error) };
+    let sqlstate = reported.code().code();
+    let (class, code) = classify(sqlstate);
+    let mut failure = SinkFailure::new(class, code, reported.message());
+    // A detail quotes the row, and a trigger may put it anywhere.
+    failure.is_safe_to_show = class != Data && reported.where_().is_none();
+    if let Some(detail) = reported.detail().filter(|_| !failure.is_safe_to_show) {
+        let _ = write!(failure.message, ": {detail}");
+    }
+    failure.attributes.push(("sqlstate", sqlstate.to_owned()));
+    failure.attributes.extend(reported.constraint().map(|name| ("constraint", name.to_owned())));
+    failure.columns.extend(reported.column().map(str::to_owned));
+    failure
+}
+
+/// The server said nothing: the network failed, or the two sides could not agree.
+fn unreported(error: &tokio_postgres::Error) -> SinkFailure {
+    let io = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
+    let is_tls =
+        io.and_then(std::io::Error::get_ref).is_some_and(|cause| cause.is::<rustls::Error>());
+    let message = match error.source() {
+        Some(cause) => format!("{error}: {cause}"),
+        None => error.to_string(),
+    };
+    match (io.is_some() && !is_tls) || error.is_closed() {
+        true => SinkFailure::new(Transient, "sink.unavailable", message),
+        false => SinkFailure::new(Fatal, "sink.connection", message),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio_postgres::error::SqlState;
+
+    use super::*;
+
+    /// The driver's constants are generated from PostgreSQL's `errcodes.txt`.
+    #[test]
+    fn the_states_that_matter_have_their_class() {
+        let class = |state: &SqlState| classify(state.code()).0;
+        let data = [
+            SqlState::UNIQUE_VIOLATION,
+            SqlState::FOREIGN_KEY_VIOLATION,
+            SqlState::NOT_NULL_VIOLATION,
+            SqlState::CHECK_VIOLATION,
+            SqlState::EXCLUSION_VIOLATION,
+            SqlState::STRING_DATA_RIGHT_TRUNCATION,
+            SqlState::UNTRANSLATABLE_CHARACTER,
+            SqlState::T_R_INTEGRITY_CONSTRAINT_VIOLATION,
+            SqlState::RAISE_EXCEPTION,
+        ];
+        let transient = [
+            SqlState::T_R_DEADLOCK_DETECTED,
+            SqlState::T_R_SERIALIZATION_FAILURE,
+            SqlState::CONNECTION_FAILURE,
+            SqlState::ADMIN_SHUTDOWN,
+            SqlState::CRASH_SHUTDOWN,
+            SqlState::CANNOT_CONNECT_NOW,
+            SqlState::TOO_MANY_CONNECTIONS,
+            SqlState::LOCK_NOT_AVAILABLE,
+            SqlState::READ_ONLY_SQL_TRANSACTION,
+        ];
+        let fatal = [
+            SqlState::UNDEFINED_TABLE,
+            SqlState::UNDEFINED_COLUMN,
+            SqlState::INSUFFICIENT_PRIVILEGE,
+            SqlState::INVALID_PASSWORD,
+            SqlState::DATABASE_DROPPED,
+            SqlState::SEQUENCE_GENERATOR_LIMIT_EXCEEDED,
+            SqlState::INTERNAL_ERROR,
+        ];
+        for (states, right) in [(&data[..], Data), (&transient, Transient), (&fatal, Fatal)] {
+            states.iter().for_each(|state| assert_eq!(class(state), right, "{state:?}"));
+        }
+    }
+
+    #[test]
+    fn every_whole_state_in_the_table_exists() {
+        for (state, ..) in CAUSES.iter().filter(|(prefix, ..)| prefix.len() == 5) {
+            assert!(!format!("{:?}", SqlState::from_code(state)).contains("Other"), "{state}");
+        }
+    }
+}
