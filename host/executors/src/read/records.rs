@@ -153,12 +153,12 @@ impl Records {
             self.fields.clear();
             return one_line(None);
         };
-        // A quote that runs over lines is a stray one if it spoils the record, and hides others.
-        let hides_records = |text: &[u8], whole| {
+        // A quote that runs over lines is a stray one if it spoils the record, and hides others. The
+        // last line is no witness: the tail of a real multi-line record can look like a record too.
+        let hides_records = |text: &[u8]| {
             let (mut rest, mut fields) = (text, Vec::new());
             let mut lines = std::iter::from_fn(|| {
-                let Split::Record { end, next } = dialect.line(rest, whole && !rest.is_empty())
-                else {
+                let Split::Record { end, next } = dialect.line(rest, false) else {
                     return None;
                 };
                 let line = &rest[..end];
@@ -173,13 +173,13 @@ impl Records {
         };
         match dialect.record(bytes, at_end, 2 * width + 8, &mut self.fields) {
             Split::Record { end, .. }
-                if self.fields.len() != width && hides_records(&bytes[..end], true) =>
+                if self.fields.len() != width && hides_records(&bytes[..end]) =>
             {
                 one_line(Some(UNCLOSED))
             }
             Split::Record { end, next } => Some((end, next, None)),
             Split::Malformed(why) => one_line(Some(why)),
-            Split::Incomplete if is_full && hides_records(bytes, false) => one_line(Some(UNCLOSED)),
+            Split::Incomplete if is_full && hides_records(bytes) => one_line(Some(UNCLOSED)),
             Split::Incomplete => None,
         }
     }
