@@ -1,1 +1,12 @@
-//! x
+//! Real servers on loopback and scratch projects, for the tests and the benchmarks.
+
+mod nats;
+mod postgres;
+mod process;
+mod project;
+
+pub use nats::Nats;
+pub use postgres::Postgres;
+pub use process::{Running, free_port, peak_memory, wait_until};
+pub use project::{Finished, Project, repository};
+pub use rustix::process::Signal;

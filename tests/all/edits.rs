@@ -1,0 +1,65 @@
+//! Retries with edits.
+
+use remand::{Attempts, Outcome};
+use serde_json::json;
+
+use crate::support::{
+    Embedded, HEADER, assert_has, bad, compiled, counts, loader, probe, rules, texts,
+};
+
+#[test]
+fn the_example_repairs_two_spellings_and_the_originals_are_kept() {
+    let project = loader(&format!("policy = '{}'", compiled("repair")), "");
+    project.write("in.csv", format!("{HEADER}1,a,n/a\n2,b,\"1.234,50\"\n3,c,soon\n"));
+    let report = project.json("load t in.csv");
+    assert_eq!((counts(&report), &report["repaired"]), ([3, 2, 1, 0], &json!(2)));
+    assert_eq!(
+        project.read("out.jsonl"),
+        "{\"id\":1,\"name\":\"a\",\"amount\":null}\n{\"id\":2,\"name\":\"b\",\"amount\":1234.50}\n"
+    );
+    assert_eq!(
+        texts(&project.errors("--status repaired"), "payload"),
+        ["1,a,n/a", "2,b,\"1.234,50\""]
+    );
+    assert_eq!(texts(&project.errors("--status open"), "payload"), ["3,c,soon"]);
+}
+
+#[test]
+fn rules_edit_without_rust() {
+    let project = loader(
+        &rules(
+            "{ value = '?', decide = 'retry', set_null = ['*'] }, { value = 'free', decide = 'retry', set.amount = '0' }",
+        ),
+        "",
+    );
+    project.write("in.jsonl", "{\"id\":1,\"amount\":\"?\"}\n{\"id\":2,\"amount\":\"free\"}\n");
+    assert_eq!(project.json("load t in.jsonl")["repaired"], 2);
+    assert_eq!(
+        project.written().iter().map(|row| row["amount"].as_f64()).collect::<Vec<_>>(),
+        [None, Some(0.0)]
+    );
+}
+
+#[test]
+fn a_repair_that_never_works_ends_at_the_cap_with_the_original_bytes() {
+    let project = loader(&probe("settings.otherwise = 'edit'\nretry.max_attempts = 4"), "");
+    project.write("in.csv", format!("{HEADER}1,a,n/a\n2,b,1\n"));
+    let report = project.json("load t in.csv");
+    assert_eq!([&report["retried"], &report["repaired"]], [3, 0]);
+    let [row] = &project.errors("")[..] else { panic!() };
+    assert_eq!(
+        (&row["payload"], &row["attempts"], &row["status"]),
+        (&json!("1,a,n/a"), &json!(4), &json!("open"))
+    );
+}
+
+#[test]
+fn edits_reach_only_an_executor_that_accepts_them() {
+    let it = Embedded::new(&probe(""));
+    assert_has(it.row_of(&bad("!edit")).reason, "cannot apply the retry's edits");
+    let mut attempts = Attempts::accepting_edits();
+    let Ok(Outcome::Retry(retry)) = it.table.handle(&bad("!edit"), &mut attempts) else { panic!() };
+    let edits: Vec<_> = retry.edits().iter().map(|edit| (edit.field(), edit.value())).collect();
+    assert_eq!(edits, [("amount", Some("still bad")), ("name", None)]);
+    assert_eq!(it.table.repaired(attempts).unwrap(), Some(it.rows()[1].id));
+}

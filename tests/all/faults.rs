@@ -1,0 +1,204 @@
+//! Policies that break, and the guard that each one meets.
+
+use remand::{Attempts, EscalationKind, FaultKind, Outcome};
+use remand_tests::Project;
+
+use crate::support::{Embedded, assert_has, bad, compiled, open, probe};
+
+const READY: &str = "(i64.const 1)";
+const LOOP: &str = "(loop $again (br $again))";
+
+/// A module that runs `on_boom` for a code of four bytes, and records any other failure. An instance
+/// that is used again after that escalates.
+fn module(fields: &str, configure: &str, on_boom: &str) -> String {
+    format!(
+        r#"(module
+          (import "remand" "log_line" (func $log (param i32 i32)))
+          {fields}
+          (memory (export "memory") 1)
+          (table $table 1 funcref)
+          (data (i32.const 0) "\01\03\04\09\03\63\00\00\00\00\02")
+          (global $spoiled (mut i32) (i32.const 0))
+          (func $recurse (param i64) (result i64) (i64.add (call $recurse (local.get 0)) (i64.const 1)))
+          (func $answer (param $at i64) (param $len i64) (result i64)
+            (i64.or (i64.shl (local.get $at) (i64.const 32)) (local.get $len)))
+          (func (export "remand_abi_v1"))
+          (func (export "remand_buffer") (param i32) (result i32) (i32.const 1024))
+          (func (export "remand_configure") (param i32) (result i64) {configure})
+          (func (export "remand_decide") (param i32) (result i64)
+            (if (global.get $spoiled) (then (return (call $answer (i64.const 2) (i64.const 1)))))
+            (if (i32.eq (i32.load (i32.const 1116)) (i32.const 4))
+              (then (global.set $spoiled (i32.const 1)) {on_boom}))
+            (call $answer (i64.const 1) (i64.const 1))))"#
+    )
+}
+
+fn answering(at: u32, len: u32) -> String {
+    format!("(return (call $answer (i64.const {at}) (i64.const {len})))")
+}
+
+fn project(module: &[u8], keys: &str) -> Project {
+    let project = Project::new(&format!("[tables.t]\npolicy = 'policy.wasm'\n{keys}"));
+    project.write("policy.wasm", module);
+    project
+}
+
+fn breaking(on_boom: &str, keys: &str) -> Embedded {
+    Embedded::open(project(&wat::parse_str(module("", READY, on_boom)).unwrap(), keys))
+}
+
+#[test]
+fn each_way_to_break_is_a_named_fault_and_the_next_record_gets_a_clean_instance() {
+    let ways = [
+        (LOOP.into(), "fuel: it ran past limits.fuel"),
+        (
+            "(loop $again (drop (memory.grow (i32.const 16))) (br $again))".into(),
+            "past limits.memory (16 MiB)",
+        ),
+        (
+            "(drop (table.grow $table (ref.null func) (i32.const 1000000)))".into(),
+            "memory: it asked for a table",
+        ),
+        ("(drop (call $recurse (i64.const 0)))".into(), "stack:"),
+        ("unreachable".into(), "trap:"),
+        ("(drop (i32.load (i32.const -8)))".into(), "trap:"),
+        (
+            "(loop $again (call $log (i32.const 0) (i32.const 60000)) (br $again))".into(),
+            "log_flood:",
+        ),
+        ("(call $log (i32.const -1) (i32.const -1))".into(), "bad_answer: it passed text"),
+        (answering(u32::MAX, 8), "bad_answer: it lies outside"),
+        (answering(0, u32::MAX), "bad_answer: it is more than"),
+        (answering(0, 0), "bad_answer: it is cut short"),
+        (answering(3, 1), "bad_answer: unknown decision 9"),
+        (answering(4, 6), "bad_answer: unknown field 99"),
+        (answering(10, 1), "bad_answer: a retry without a backoff"),
+    ];
+    for (on_boom, fault) in ways {
+        let it = breaking(&on_boom, "on_policy_fault = 'record'");
+        let row = it.row_of(&bad("boom"));
+        assert_has(row.fault.as_ref().unwrap(), fault);
+        assert_eq!((row.whole_payload(), row.decision), (Some(&b"7,anvil,n/a"[..]), None));
+        assert!(matches!(it.handle(&bad("sound")), Outcome::Recorded(_)), "{fault}");
+        assert_eq!(it.table.status().counts.faults, 1);
+    }
+}
+
+#[test]
+fn a_module_that_cannot_be_trusted_to_start_is_refused_at_load() {
+    let sound = module("", READY, "");
+    let modules = [
+        (
+            module(&format!("(func $start {LOOP}) (start $start)"), READY, ""),
+            "faulted while starting: fuel",
+        ),
+        (module("", &format!("{LOOP} {READY}"), ""), "faulted while starting: fuel"),
+        (
+            module(r#"(import "wasi_snapshot_preview1" "fd_write" (func))"#, READY, ""),
+            "imports `wasi_snapshot_preview1.fd_write`",
+        ),
+        (module("(memory 1)", READY, ""), "multiple memories"),
+        (sound.replace(r#""memory") 1"#, r#""memory") 1000"#), "past limits.memory"),
+        (sound.replace("$table 1", "$table 5000000"), "a table of more than"),
+        (sound.replace("(i32.const 1024)", "(i32.const -1)"), "input buffer lies outside"),
+        (sound.replace("remand_decide", "decide"), "does not export the function `remand_decide"),
+        (sound.replace("remand_abi_v1", "remand_abi_v2"), "speaks ABI 2"),
+        ("(module)".into(), "is no Remand policy"),
+    ];
+    let modules = modules.map(|(text, refusal)| (wat::parse_str(text).unwrap(), refusal));
+    let others = [
+        (b"#!/bin/sh".to_vec(), "is not a WebAssembly module"),
+        (vec![0; 5 << 20], "limits.module_size (4 MiB)"),
+    ];
+    for (bytes, refusal) in modules.into_iter().chain(others) {
+        let error = open(&project(&bytes, "")).unwrap_err();
+        assert_has(&error, "tables.t.policy: policy.wasm");
+        assert_has(&error, refusal);
+    }
+}
+
+#[test]
+fn a_rust_policy_that_panics_loops_or_hoards_costs_only_that_decision() {
+    let it = Embedded::new(&probe("on_policy_fault = 'record'"));
+    let faults = ["a", "b", "!panic", "c", "!loop", "!allocate", "d"]
+        .map(|code| it.row_of(&bad(code)).fault);
+    assert_eq!(
+        faults.each_ref().map(Option::is_some),
+        [false, false, true, false, true, true, false]
+    );
+    assert_has(faults[2].as_ref().unwrap(), "panic: at src/lib.rs:");
+    assert_has(faults[2].as_ref().unwrap(), "cannot cope with 7,anvil,n/a");
+    assert_has(faults[4].as_ref().unwrap(), "fuel:");
+    assert_has(faults[5].as_ref().unwrap(), "memory:");
+}
+
+#[test]
+fn by_default_a_fault_stops_the_job_and_keeps_the_record() {
+    let it = breaking("unreachable", "");
+    assert!(
+        matches!(it.handle(&bad("boom")), Outcome::Escalated(cause) if cause.kind() == EscalationKind::PolicyFault)
+    );
+    assert_eq!(it.rows().len(), 1);
+}
+
+/// Without its guard, this aborts the whole test process.
+#[test]
+fn deep_recursion_is_a_fault_even_on_a_worker_with_a_small_stack() {
+    let it = breaking("(drop (call $recurse (i64.const 0)))", "");
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().thread_stack_size(128 << 10).build().unwrap();
+    let table = it.table.clone();
+    let decided = runtime
+        .block_on(runtime.spawn(async move { table.decide(&bad("boom"), &Attempts::new()) }));
+    assert_eq!(decided.unwrap().unwrap_err().kind(), FaultKind::Stack);
+}
+
+#[test]
+fn a_policy_that_always_faults_is_suspended_until_it_answers_again() {
+    let it = breaking(LOOP, "on_policy_fault = 'record'");
+    (0..1000).for_each(|_| assert!(matches!(it.handle(&bad("boom")), Outcome::Recorded(_))));
+    let asked =
+        it.rows().iter().filter(|row| row.fault.as_ref().unwrap().starts_with("fuel")).count();
+    assert_eq!(asked, 32 + 1000 / 64);
+    assert!((0..64).any(|_| it.row_of(&bad("sound")).fault.is_none()));
+    assert_eq!(it.row_of(&bad("sound")).fault, None);
+}
+
+#[test]
+fn tables_that_share_a_module_share_neither_state_nor_faults() {
+    let it = Embedded::open(Project::new(&format!(
+        "[defaults]\n{}",
+        probe("on_policy_fault = 'record'")
+    )));
+    assert_eq!(it.handle(&bad("!count")), Outcome::Dropped);
+    (0..40).for_each(|_| _ = it.handle(&bad("!panic")));
+    let other = it.engine.table("other").unwrap();
+    assert_eq!(other.handle(&bad("!count"), &mut Attempts::new()).unwrap(), Outcome::Dropped);
+}
+
+#[test]
+fn per_record_isolation_gives_each_decision_a_fresh_instance() {
+    for (isolation, fresh) in [("per-table", 1), ("per-record", 3)] {
+        let it = Embedded::new(&probe(&format!("isolation = '{isolation}'")));
+        assert_eq!((0..3).filter(|_| it.handle(&bad("!count")) == Outcome::Dropped).count(), fresh);
+    }
+}
+
+#[test]
+fn a_module_that_is_cut_anywhere_is_refused() {
+    let whole = std::fs::read(compiled("drop")).unwrap();
+    // A cut between two sections leaves valid WebAssembly.
+    let (mut cuts, mut at) = (vec![whole.len() / 2, whole.len() - 1], 8);
+    while at < whole.len() {
+        cuts.push(at);
+        let digits = whole[at + 1..].iter().position(|byte| *byte < 0x80).unwrap() + 1;
+        let len = whole[at + 1..][..digits]
+            .iter()
+            .rev()
+            .fold(0, |len, byte| len << 7 | usize::from(byte & 0x7f));
+        at += 1 + digits + len;
+    }
+    for cut in cuts {
+        assert!(open(&project(&whole[..cut], "")).is_err(), "{cut} of {}", whole.len());
+    }
+}

@@ -1,0 +1,140 @@
+//! Loads that are killed, interrupted or escalated, and then run again.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use remand_tests::{Project, Running, Signal, wait_until};
+
+use crate::support::{
+    assert_loaded, counts, loader, numbers, orders, probe, rules, sized, wait_for_rows,
+};
+
+/// Runs `command` and kills it at a seeded moment: soon after `progress` moves, or during start-up.
+/// Returns whether it finished first.
+pub(crate) fn run_and_kill(
+    project: &Project,
+    command: &str,
+    rng: &mut Rng,
+    progress: &dyn Fn() -> u64,
+) -> bool {
+    let (before, mut running) = (progress(), project.start("killed", command));
+    if rng.u8(..5) > 0 {
+        wait_until("it makes progress", || running.has_ended() || progress() > before);
+        std::thread::sleep(Duration::from_micros(rng.u64(..10_000)));
+    } else {
+        std::thread::sleep(Duration::from_millis(rng.u64(..300)));
+    }
+    running.0.kill().unwrap();
+    let code = running.wait().code();
+    assert!(matches!(code, None | Some(0)), "{}", project.read("killed.err"));
+    code.is_some()
+}
+
+pub(crate) fn sink_len(project: &Project) -> u64 {
+    project.path("out.jsonl").metadata().map_or(0, |file| file.len())
+}
+
+#[test]
+fn after_any_kills_each_record_is_in_its_place_exactly_once() {
+    let (mut rng, mut kills, is_bad) = (Rng::with_seed(1), 0, |id| id % 7 == 0);
+    while kills < sized(25, 1000) {
+        let project = loader("", "batch_size = 40");
+        project.write("in.csv", orders(3000, is_bad));
+        while !run_and_kill(&project, "load t in.csv", &mut rng, &|| sink_len(&project)) {
+            kills += 1;
+        }
+        assert_loaded(&project, 3000, is_bad);
+    }
+}
+
+#[test]
+fn a_kill_while_the_store_is_first_made_does_no_harm() {
+    for appears in ["errors", "errors/writers/t", "errors/writers/t/db-1"] {
+        let project = loader("", "");
+        project.write("in.csv", orders(5, |id| id == 2));
+        let running = project.start("killed", "load t in.csv");
+        wait_until("the store is begun", || (0..10_000).any(|_| project.path(appears).exists()));
+        drop(running);
+        project.run("load t in.csv").exits(0);
+        assert_loaded(&project, 5, |id| id == 2);
+    }
+}
+
+/// A load that has stored line 3's error row, and waits in a long backoff on line 5 of the same batch.
+fn stuck() -> (Project, Running) {
+    let project = loader(&rules("{ column = 'id', decide = 'retry', backoff = '30s' }"), "");
+    project.write("in.csv", orders(6, |id| id == 2).replace("4,n4", "four,n4"));
+    let running = project.start("stuck", "load t in.csv --json");
+    wait_for_rows(&project, 1);
+    (project, running)
+}
+
+fn finish_after_being_stuck(project: &Project) {
+    project.reconfigure("decide = 'retry', backoff = '30s'", "decide = 'record'");
+    project.run("load t in.csv").exits(0);
+    assert_loaded(project, 6, |id| id == 2 || id == 4);
+}
+
+#[test]
+fn a_kill_between_an_error_row_and_the_checkpoint_leaves_one_row() {
+    let (project, running) = stuck();
+    drop(running);
+    assert_eq!((project.errors("").len(), project.written().len()), (1, 0));
+    finish_after_being_stuck(&project);
+}
+
+#[test]
+fn a_signal_interrupts_a_backoff_and_checkpoints() {
+    for (signal, code) in [(Signal::INT, 130), (Signal::TERM, 143)] {
+        let (project, mut running) = stuck();
+        running.signal(signal);
+        assert_eq!(running.wait().code(), Some(code));
+        assert_eq!(
+            counts(&serde_json::from_str(&project.read("stuck.out")).unwrap()),
+            [3, 2, 1, 0]
+        );
+        finish_after_being_stuck(&project);
+    }
+}
+
+#[test]
+fn after_an_escalation_the_load_resumes_at_the_record_that_stopped_it() {
+    let project = loader(&probe("settings.otherwise = 'escalate'"), "");
+    project.write("in.csv", orders(10, |id| id == 5));
+    assert_eq!(counts(&project.run("load t in.csv --json").exits(3).json()), [5, 4, 1, 0]);
+    assert_eq!(counts(&project.run("load t in.csv --json").exits(3).json()), [1, 0, 1, 0]);
+    project.reconfigure("'escalate'", "'record'");
+    assert_eq!(counts(&project.json("load t in.csv")), [6, 5, 1, 0]);
+    assert_loaded(&project, 10, |id| id == 5);
+}
+
+#[test]
+fn a_finished_file_is_loaded_again_only_by_force() {
+    let project = loader("", "");
+    project.write("in.csv", orders(2, |_| false));
+    project.run("load t in.csv").exits(0);
+    project.run("load t ./in.csv").exits(0).says("already loaded");
+    project.run("load t in.csv --force").exits(0);
+    assert_eq!(numbers(&project.written(), "id"), [1, 2, 1, 2]);
+}
+
+#[test]
+fn a_changed_file_is_never_resumed_at_the_old_offset() {
+    let project = loader("policy = 'builtin:escalate'", "");
+    project.write("in.csv", "id,name,amount\n1,a,1\n2,b,n/a\n");
+    project.run("load t in.csv").exits(3);
+    project.write("in.csv", "id,name,amount\n7,a,1\n8,b,1.5\n");
+    project.run("load t in.csv").exits(0).says("from its start");
+    assert_eq!(numbers(&project.written(), "id"), [1, 7, 8]);
+}
+
+#[test]
+fn a_file_that_was_mended_or_has_grown_goes_on_only_when_asked() {
+    let project = loader("policy = 'builtin:escalate'", "");
+    project.write("in.csv", orders(3, |id| id == 2));
+    project.run("load t in.csv").exits(3);
+    project.write("in.csv", orders(5, |_| false));
+    project.run("load t in.csv").exits(2).says("--continue");
+    project.run("load t in.csv --continue").exits(0);
+    assert_loaded(&project, 5, |_| false);
+}

@@ -1,0 +1,32 @@
+//! Remand's integration tests: one binary, with a file for each subject. `tests/run` installs what
+//! they need.
+
+mod abi;
+mod authoring;
+mod budgets;
+mod command_line;
+mod config;
+mod damage;
+mod decisions;
+mod dialects;
+mod edits;
+mod faults;
+mod files;
+mod fixtures;
+mod fleet;
+mod init;
+mod kills;
+mod load;
+mod manual;
+mod memory;
+mod metrics;
+mod postgres;
+mod privacy;
+mod readers;
+mod reload;
+mod replay;
+mod retention;
+mod retries;
+mod simulation;
+mod stream;
+mod support;

@@ -1,0 +1,134 @@
+//! `remand consume`, against a real broker.
+
+use remand_tests::{Nats, Project, Running, wait_until};
+
+use crate::postgres::make_certificates;
+use crate::support::{counts, loader, numbers, rules, wait_for_rows};
+
+pub(crate) const SOURCE: &str = "source = { type = 'jetstream', url_env = 'NATS', stream = 'ORDERS', subject = 'orders', ack_wait = '2s' }";
+pub(crate) const CONSUMER: &str = "remand-t";
+
+/// Orders whose id is their sequence number.
+pub(crate) fn messages(
+    ids: std::ops::RangeInclusive<u64>,
+    is_bad: fn(u64) -> bool,
+) -> impl Iterator<Item = String> {
+    ids.map(move |id| {
+        format!(r#"{{"id":{id},"amount":{}}}"#, if is_bad(id) { r#""n/a""# } else { "1" })
+    })
+}
+
+pub(crate) fn wait_until_acknowledged(nats: &Nats) {
+    wait_until("every message is acknowledged", || nats.outstanding(CONSUMER) == Some(0));
+}
+
+#[track_caller]
+pub(crate) fn stop(mut worker: Running) {
+    worker.signal(remand_tests::Signal::TERM);
+    assert_eq!(worker.wait().code(), Some(0));
+}
+
+fn consumer(nats: &Nats, table: &str, load: &str) -> Project {
+    let mut project = loader(table, &format!("{SOURCE}\n{load}"));
+    project.set_env("NATS", nats.url());
+    project
+}
+
+#[test]
+fn a_worker_starts_at_the_beginning_rides_out_a_broker_restart_and_drains() {
+    let mut nats = Nats::new(1);
+    nats.publish(messages(1..=100, |id| id == 50));
+    let project = consumer(&nats, "", "");
+    let worker = project.start("worker", "consume t --worker a --json");
+    wait_until_acknowledged(&nats);
+    // The broker saves a consumer's place a moment after it has changed.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    nats.kill(0);
+    nats.start(0);
+    nats.publish(messages(101..=200, |_| false));
+    wait_until_acknowledged(&nats);
+    stop(worker);
+
+    assert_eq!(
+        counts(&serde_json::from_str(&project.read("worker.out")).unwrap()),
+        [200, 199, 1, 0]
+    );
+    assert!(numbers(&project.written(), "id").into_iter().eq((1..=200).filter(|id| *id != 50)));
+    let rows = project.errors("--source ORDERS");
+    assert_eq!(numbers(&rows, "sequence"), [50]);
+    assert!(!project.read("worker.err").contains(Nats::PASSWORD));
+
+    project.reconfigure("[load.t]", "[load.t]\nnull = ['n/a']");
+    assert_eq!(project.json("replay t")["resolved"], 1);
+}
+
+#[test]
+fn an_escalation_exits_3_and_leaves_its_message_unacknowledged() {
+    let nats = Nats::new(1);
+    nats.publish(messages(1..=5, |id| id == 3));
+    let project = consumer(&nats, "policy = 'builtin:escalate'", "");
+    assert_eq!(counts(&project.run("consume t --json").exits(3).json()), [3, 2, 1, 0]);
+    assert_eq!(nats.outstanding(CONSUMER), Some(3));
+}
+
+#[test]
+fn a_backoff_outlives_the_deadline_without_a_redelivery_and_a_kill_loses_nothing() {
+    let nats = Nats::new(1);
+    nats.publish(messages(1..=1000, |id| id == 2));
+    let project =
+        consumer(&nats, &rules("{ decide = 'retry', backoff = '30s' }"), "batch_size = 10");
+    project.reconfigure("'2s'", "'3s'");
+    let stuck = project.start("stuck", "consume t");
+    wait_until("it backs off", || project.read("stuck.err").contains("retrying"));
+    std::thread::sleep(std::time::Duration::from_secs(4));
+
+    // Another worker gets all but what the first one holds.
+    project.reconfigure("out.jsonl", "{worker}.jsonl");
+    project.reconfigure("decide = 'retry', backoff = '30s'", "decide = 'record'");
+    let other = project.start("other", "consume t --worker other");
+    wait_until("it has the rest", || project.read("other.jsonl").contains(":1000,"));
+    let held = 1000 - project.read("other.jsonl").lines().count();
+    assert!((10..=30).contains(&held), "{held}");
+    assert_eq!(
+        (project.errors("").len(), &nats.consumer(CONSUMER).unwrap()["num_redelivered"]),
+        (0, &0.into())
+    );
+
+    drop(stuck);
+    wait_for_rows(&project, 1);
+    wait_until_acknowledged(&nats);
+    stop(other);
+    assert_eq!(project.read("other.jsonl").lines().count(), 999);
+}
+
+#[test]
+fn a_wrong_stream_or_password_is_a_clear_error() {
+    let nats = Nats::new(1);
+    let mut project = consumer(&nats, "", "");
+    project.reconfigure("'ORDERS'", "'OTHER'");
+    project.run("consume t").exits(2).says("the stream `OTHER`");
+    project.set_env("NATS", nats.url().replace("remand:", "nobody:"));
+    assert!(!project.run("consume t").exits(1).says("authorization").err.contains(Nats::PASSWORD));
+}
+
+#[test]
+fn tls_and_credentials_come_from_the_usual_variables() {
+    let mut nats = Nats::new(1);
+    nats.publish(messages(1..=1, |_| false));
+    let mut project = consumer(&nats, "", "");
+    make_certificates(&project);
+    let [certificate, key] =
+        ["server.pem", "server.key"].map(|name| project.path(name).display().to_string());
+    nats.kill(0);
+    nats.start_with(0, &["--tls", "--tlscert", &certificate, "--tlskey", &key]);
+
+    project.set_env("NATS", format!("tls://localhost:{}", nats.url().rsplit(':').next().unwrap()));
+    project.set_env("NATS_USER", "remand");
+    project.set_env("NATS_PASSWORD", Nats::PASSWORD);
+    project.set_env("NATS_CA", "other.pem");
+    project.run("consume t").exits(1).says("certificate");
+    project.set_env("NATS_CA", "ca.pem");
+    let worker = project.start("worker", "consume t");
+    wait_until("the row is written", || project.written().len() == 1);
+    stop(worker);
+}

@@ -1,0 +1,132 @@
+//! A PostgreSQL server of one's own.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+use crate::{Finished, Running, Signal, free_port, wait_until};
+
+/// PostgreSQL refuses to run as root, so root runs it as this user.
+const NOBODY: u32 = 65534;
+
+/// A server on loopback, in a scratch directory. Its superuser is `postgres`.
+#[derive(Debug)]
+pub struct Postgres {
+    server: Option<Running>,
+    dir: TempDir,
+    as_nobody: bool,
+    /// Its port.
+    pub port: u16,
+}
+
+impl Postgres {
+    /// The superuser's password, which tests look for in places where it must not be.
+    pub const PASSWORD: &str = "pa55w0rd-marker";
+
+    /// Creates and starts one.
+    pub fn new() -> Postgres {
+        let dir = TempDir::new().expect("a scratch directory");
+        let as_nobody = rustix::process::geteuid().is_root();
+        let mut postgres = Postgres { server: None, dir, as_nobody, port: free_port() };
+        postgres.hand_over(postgres.dir.path());
+        postgres.add_file("password", Postgres::PASSWORD.as_bytes());
+        let options =
+            "-D data -U postgres -A password --pwfile password -E UTF8 --no-locale --no-sync";
+        Finished::of(postgres.program("initdb").args(options.split(' '))).exits(0);
+        postgres.start();
+        postgres
+    }
+
+    /// The superuser's URL.
+    pub fn url(&self) -> String {
+        format!("postgres://postgres:{}@127.0.0.1:{}/postgres", Postgres::PASSWORD, self.port)
+    }
+
+    /// `psql`, connected and quiet.
+    pub fn psql(&self) -> Command {
+        let mut psql = Command::new(programs().join("psql"));
+        psql.args(["-XAtq", "-v", "ON_ERROR_STOP=1", &self.url()]).env("PGCLIENTENCODING", "UTF8");
+        psql
+    }
+
+    /// Runs SQL that must succeed, and returns its rows with `|` between the fields.
+    #[track_caller]
+    pub fn sql(&self, sql: &str) -> String {
+        Finished::of(self.psql().args(["-c", sql])).exits(0).out.trim_end().to_owned()
+    }
+
+    /// Gives the server a private file, and returns its path.
+    pub fn add_file(&self, name: &str, contents: &[u8]) -> PathBuf {
+        let path = self.dir.path().join(name);
+        fs::write(&path, contents).expect("the scratch directory can be written");
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).expect("it is ours");
+        self.hand_over(&path);
+        path
+    }
+
+    /// Starts it, and waits until it answers.
+    pub fn start(&mut self) {
+        let options = format!("-D data -h 127.0.0.1 -p {} -c unix_socket_directories=", self.port);
+        self.server = Some(Running::start(
+            self.program("postgres").args(options.split(' ')).stderr(Stdio::null()),
+        ));
+        wait_until("PostgreSQL answers", || {
+            Finished::of(self.psql().args(["-c", "SELECT 1"])).code == Some(0)
+        });
+    }
+
+    /// Stops it as a crash would: at once, and with recovery to come.
+    pub fn crash(&mut self) {
+        if let Some(mut server) = self.server.take() {
+            server.signal(Signal::QUIT);
+            server.wait();
+        }
+    }
+
+    fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(programs().join(name));
+        if self.as_nobody {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command.current_dir(self.dir.path());
+        command
+    }
+
+    fn hand_over(&self, path: &Path) {
+        if self.as_nobody {
+            chown(path, Some(NOBODY), Some(NOBODY)).expect("root may give files away");
+        }
+    }
+}
+
+impl Default for Postgres {
+    fn default() -> Postgres {
+        Postgres::new()
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.crash();
+    }
+}
+
+/// Debian keeps the server's programs off the path.
+fn programs() -> PathBuf {
+    let on_path =
+        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>();
+    let debians = fs::read_dir("/usr/lib/postgresql")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|version| version.path().join("bin"));
+    let found = on_path
+        .into_iter()
+        .chain(debians)
+        .find(|dir| dir.join("initdb").exists() && dir.join("psql").exists());
+    found.expect("PostgreSQL is installed; tests/run does that")
+}
