@@ -1,0 +1,169 @@
+//! Rows as text. Whatever came from a record is escaped on its way to a terminal.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::error::ArrowError;
+use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions, array_value_to_string};
+use datafusion::arrow::{csv, json};
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::LogicalPlan;
+use futures_util::TryStreamExt;
+
+use crate::exit::{Exit, Result};
+
+/// One long value must not push every row's later columns off the screen.
+const MAX_PADDED_WIDTH: usize = 80;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Format {
+    Aligned,
+    Csv,
+    JsonLines,
+}
+
+/// Turns batches into text one by one, so that a result need not fit in memory.
+pub(crate) struct Renderer {
+    format: Format,
+    /// Set by the first batch, which also brings the header.
+    widths: Option<Vec<usize>>,
+    has_begun: bool,
+}
+
+impl Format {
+    pub(crate) fn from_flags(csv: bool, json: bool) -> Result<Format> {
+        match (csv, json) {
+            (true, true) => Err(Exit::Usage("give either --csv or --json".into())),
+            (true, false) => Ok(Format::Csv),
+            (false, true) => Ok(Format::JsonLines),
+            (false, false) => Ok(Format::Aligned),
+        }
+    }
+}
+
+impl Renderer {
+    pub(crate) fn new(format: Format) -> Renderer {
+        Renderer { format, widths: None, has_begun: false }
+    }
+
+    pub(crate) fn render(&mut self, batch: &RecordBatch) -> Result<Vec<u8>> {
+        let with_header = !std::mem::replace(&mut self.has_begun, true);
+        let mut text = Vec::new();
+        let rendered = match self.format {
+            Format::Aligned if batch.schema() == LogicalPlan::explain_schema() => {
+                plans(batch, &mut text)
+            }
+            Format::Aligned => self.align(batch, with_header, &mut text),
+            Format::Csv => {
+                csv::WriterBuilder::new().with_header(with_header).build(&mut text).write(batch)
+            }
+            Format::JsonLines => {
+                let writer = json::WriterBuilder::new().with_explicit_nulls(true);
+                writer.build::<_, json::writer::LineDelimited>(&mut text).write(batch)
+            }
+        };
+        rendered.map_err(|cause| Exit::failed("the result does not fit this format", cause))?;
+        Ok(text)
+    }
+
+    fn align(
+        &mut self,
+        batch: &RecordBatch,
+        with_header: bool,
+        text: &mut Vec<u8>,
+    ) -> std::result::Result<(), ArrowError> {
+        let mut columns = Vec::new();
+        for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+            let values = ArrayFormatter::try_new(array, &FormatOptions::new())?;
+            let values = (0..array.len()).map(|row| values.value(row).to_string());
+            let cells = with_header.then(|| field.name().clone()).into_iter().chain(values);
+            columns.push(cells.map(|cell| escaped(&cell)).collect::<Vec<_>>());
+        }
+        let width = |cells: &Vec<String>| {
+            cells.iter().map(|cell| cell.chars().count().min(MAX_PADDED_WIDTH)).fold(0, usize::max)
+        };
+        let widths = self.widths.get_or_insert_with(|| columns.iter().map(width).collect());
+        for row in 0..batch.num_rows() + usize::from(with_header) {
+            let cells = columns.iter().zip(&*widths);
+            let line: String =
+                cells.map(|(cells, width)| format!("{:width$}  ", cells[row])).collect();
+            writeln!(text, "{}", line.trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+/// EXPLAIN's values are the only ones whose line breaks are not data.
+fn plans(batch: &RecordBatch, text: &mut Vec<u8>) -> std::result::Result<(), ArrowError> {
+    for row in 0..batch.num_rows() {
+        for array in batch.columns() {
+            for line in array_value_to_string(array, row)?.lines() {
+                writeln!(text, "{}", escaped(line))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Gives `write` every batch that has rows, or else one empty batch. Returns how many rows.
+pub(crate) async fn drain(
+    mut rows: SendableRecordBatchStream,
+    mut write: impl FnMut(&RecordBatch) -> Result,
+) -> Result<usize> {
+    let mut count = 0;
+    while let Some(batch) = rows.try_next().await? {
+        if batch.num_rows() > 0 {
+            count += batch.num_rows();
+            tokio::task::block_in_place(|| write(&batch))?;
+        }
+    }
+    if count == 0 {
+        write(&RecordBatch::new_empty(rows.schema()))?;
+    }
+    Ok(count)
+}
+
+/// Prints the rows on standard output, and returns how many.
+pub(crate) async fn print(rows: SendableRecordBatchStream, format: Format) -> Result<usize> {
+    let (mut renderer, mut out) = (Renderer::new(format), io::stdout());
+    drain(rows, |batch| {
+        let text = renderer.render(batch)?;
+        let written = if out.is_terminal() {
+            let text = String::from_utf8_lossy(&text);
+            text.split_terminator('\n').try_for_each(|line| writeln!(out, "{}", escaped(line)))
+        } else {
+            out.write_all(&text)
+        };
+        written.map_err(Exit::of_standard_output)
+    })
+    .await
+}
+
+/// A line on standard output.
+pub(crate) fn say(text: impl Display) -> Result {
+    writeln!(io::stdout(), "{}", escaped(&text.to_string())).map_err(Exit::of_standard_output)
+}
+
+/// A line on standard error. If that is closed, there is nobody left to tell.
+pub(crate) fn tell(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", escaped(&text.to_string()));
+}
+
+/// Spells out control characters, and those that reorder or hide text.
+pub(crate) fn escaped(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for it in text.chars() {
+        match it {
+            '\u{200b}'
+            | '\u{200e}'
+            | '\u{200f}'
+            | '\u{2028}'..='\u{202e}'
+            | '\u{2066}'..='\u{2069}'
+            | '\u{feff}' => escaped.extend(it.escape_unicode()),
+            _ if it.is_control() => escaped.extend(it.escape_debug()),
+            _ => escaped.push(it),
+        }
+    }
+    escaped
+}

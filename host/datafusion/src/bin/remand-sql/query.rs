@@ -1,0 +1,38 @@
+//! `remand-sql query`.
+
+use clap::Args;
+use remand::ErrorTable;
+
+use crate::exit::Result;
+use crate::limits::Limits;
+use crate::print::{Format, print};
+use crate::sql::SqlError;
+use crate::{errors, sql};
+
+/// Run one query over the table `errors`, and print its rows
+#[derive(Args)]
+#[command(after_help = "\
+Example:
+  remand-sql query \"SELECT line, message FROM errors WHERE time > now() - interval '2 hours'\"")]
+pub(crate) struct Query {
+    /// The query; `DESCRIBE errors` lists the columns
+    sql: String,
+    /// Print results as CSV
+    #[arg(long)]
+    csv: bool,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+impl Query {
+    pub(crate) async fn run(self, table: ErrorTable, json: bool) -> Result {
+        let format = Format::from_flags(self.csv, json)?;
+        let session = errors::session(table, &self.limits.memory)?;
+        let answer = async {
+            let rows = sql::query(&session, &self.sql).await?.execute_stream().await?;
+            print(rows, format).await.map(drop)
+        };
+        let limit = self.limits.timeout;
+        tokio::time::timeout(limit, answer).await.map_err(|_| SqlError::TimedOut(limit))?
+    }
+}

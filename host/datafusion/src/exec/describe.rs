@@ -1,0 +1,87 @@
+//! Wording a row's failure for its policy and for the error table.
+
+use datafusion::arrow::array::{Array, RecordBatch};
+use datafusion::arrow::datatypes::FieldRef;
+use datafusion::arrow::json::writer::{EncoderOptions, make_encoder};
+use datafusion::arrow::util::display::array_value_to_string;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr_common::physical_expr::fmt_sql;
+use remand::Failure;
+
+use super::Guarded;
+use super::blame::Blame;
+use super::cause::Cause;
+use crate::plan::is_shared_name;
+
+pub(super) fn describe<'a>(
+    blame: &Blame,
+    cause: Cause,
+    row: &RecordBatch,
+    guarded: &'a Guarded,
+    job: &'a str,
+) -> Failure<'a> {
+    let mut failure = Failure::new(cause.class, cause.code, blame.error.strip_backtrace())
+        .stage("expression")
+        .job(job)
+        .operator(guarded.operator)
+        .owned_payload(json(row))
+        .attribute("expression", guarded.sql.as_str())
+        .attribute("failed", fmt_sql(blame.expr.as_ref()).to_string());
+
+    // By name, because a `CASE` numbers the columns of its branches anew.
+    let read = collect_columns(&blame.expr);
+    for (field, array) in row.schema_ref().fields().iter().zip(row.columns()) {
+        if read.iter().any(|column| column.name() == field.name()) {
+            failure = failure.column(field.name().clone(), text(array));
+        }
+    }
+    failure
+}
+
+/// The only row of `row` as an object. A value that has no JSON form is given as text, because the
+/// row must be kept whatever it holds.
+fn json(row: &RecordBatch) -> Vec<u8> {
+    let fields = row.schema_ref().fields();
+    let mut json = vec![b'{'];
+    for (index, (field, array)) in fields.iter().zip(row.columns()).enumerate() {
+        if is_shared_name(field.name()) {
+            continue;
+        }
+        if json.len() > 1 {
+            json.push(b',');
+        }
+        // Both sides of a join may have the name, and an object keeps only one value for each.
+        match fields[..index].iter().filter(|earlier| earlier.name() == field.name()).count() {
+            0 => push_string(&mut json, field.name()),
+            repeats => push_string(&mut json, &format!("{}:{repeats}", field.name())),
+        }
+        json.push(b':');
+        push_value(&mut json, field, array);
+    }
+    json.push(b'}');
+    json
+}
+
+fn push_value(json: &mut Vec<u8>, field: &FieldRef, array: &dyn Array) {
+    if array.logical_null_count() > 0 {
+        return json.extend(b"null");
+    }
+    let options = EncoderOptions::default().with_explicit_nulls(true);
+    let mut value = Vec::new();
+    if let Ok(mut encoder) = make_encoder(field, array, &options) {
+        encoder.encode(0, &mut value);
+    }
+    // The encoder writes NaN and the infinities as null.
+    match &value[..] {
+        b"" | b"null" => push_string(json, &text(array)),
+        value => json.extend(value),
+    }
+}
+
+fn push_string(json: &mut Vec<u8>, text: &str) {
+    json.extend(serde_json::Value::from(text).to_string().bytes());
+}
+
+fn text(array: &dyn Array) -> String {
+    array_value_to_string(array, 0).unwrap_or_else(|error| format!("({error})"))
+}
