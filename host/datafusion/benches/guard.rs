@@ -1,7 +1,8 @@
 //! Plain DataFusion beside a guarded session, with 0%, 0.1% and 10% of the rows failing.
 //!
 //! Plain DataFusion cannot run a query with a failing row, so it is given the good rows alone. Both
-//! must come to the same answer. The arguments are the number of rows and of rounds.
+//! must come to the same answer. The arguments are the number of rows, the number of rounds, and any
+//! other numbers of failing rows per thousand.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -29,11 +30,13 @@ const BATCH: usize = 8192;
 fn main() -> Result<()> {
     let mut numbers = std::env::args().filter_map(|argument| argument.parse().ok());
     let (rows, rounds) = (numbers.next().unwrap_or(1_000_000), numbers.next().unwrap_or(9));
+    let chosen: Vec<_> = numbers.collect();
+    let shares = if chosen.is_empty() { &FAILING_PER_THOUSAND } else { &chosen[..] };
     let runtime = Builder::new_current_thread().enable_all().build()?;
 
     println!("{rows} rows, one partition, the best of {rounds} rounds");
     println!("query       failing    plain ms  guarded ms  ratio");
-    for per_thousand in FAILING_PER_THOUSAND {
+    for per_thousand in shares.iter().copied() {
         let mut random = fastrand::Rng::with_seed(1);
         let all: Vec<_> = (0..rows).map(|id| (id, random.i64(0..1000) < per_thousand)).collect();
         let good: Vec<_> = all.iter().copied().filter(|(_, fails)| !fails).collect();

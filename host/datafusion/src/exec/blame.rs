@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{FieldRef, Schema};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::utils::take_function_args;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::logical_expr::ColumnarValue;
@@ -44,69 +44,76 @@ impl Blame {
 /// `expr` with parts whose errors are a [`Blame`]. This defeats some of DataFusion's shortcuts, so
 /// it is for single rows.
 pub(super) fn traced(expr: &Expr) -> Result<Expr> {
-    let trace = |node: Expr| {
-        let computes =
-            node.is::<BinaryExpr>() || node.is::<CastExpr>() || node.is::<ScalarFunctionExpr>();
-        Ok(if computes {
-            Transformed::yes(Arc::new(Traced(node)) as Expr)
-        } else {
-            Transformed::no(node)
-        })
-    };
+    let trace =
+        |node: Expr| {
+            if node.is::<BinaryExpr>() || node.is::<CastExpr>() || node.is::<ScalarFunctionExpr>() {
+                Ok(Transformed::yes(
+                    Arc::new(Traced { original: untraced(&node), inner: node }) as Expr
+                ))
+            } else {
+                Ok(Transformed::no(node))
+            }
+        };
     Arc::clone(expr).map_children(|child| child.transform_up(trace)).data()
 }
 
 /// Undoes [`traced`].
 pub(super) fn untraced(expr: &Expr) -> Expr {
-    let plain = Arc::clone(expr).transform_up(|node| {
-        let inner = node.downcast_ref::<Traced>().map(|traced| Arc::clone(&traced.0));
-        Ok(inner.map_or(Transformed::no(node), Transformed::yes))
+    let plain = Arc::clone(expr).transform_down(|node| {
+        Ok(match node.downcast_ref::<Traced>() {
+            Some(it) => Transformed::new(Arc::clone(&it.original), true, TreeNodeRecursion::Jump),
+            None => Transformed::no(node),
+        })
     });
     plain.data().unwrap_or_else(|_| Arc::clone(expr))
 }
 
 #[derive(Debug, Eq)]
-struct Traced(Expr);
+struct Traced {
+    inner: Expr,
+    /// No child, and so safe from a `CASE`, which numbers the columns of its branches anew.
+    original: Expr,
+}
 
 // Deriving these fails on `Arc<dyn Trait>` (rust-lang/rust#78808).
 impl PartialEq for Traced {
     fn eq(&self, other: &Traced) -> bool {
-        self.0.eq(&other.0)
+        self.inner.eq(&other.inner)
     }
 }
 
 impl Hash for Traced {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.hash(state);
+        self.inner.hash(state);
     }
 }
 
 impl fmt::Display for Traced {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.inner.fmt(f)
     }
 }
 
 impl PhysicalExpr for Traced {
     fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
-        let blame = |error| DataFusionError::External(Box::new(Blame::of(error, &self.0)));
-        self.0.evaluate(batch).map_err(blame)
+        let blame = |error| DataFusionError::External(Box::new(Blame::of(error, &self.original)));
+        self.inner.evaluate(batch).map_err(blame)
     }
 
     fn return_field(&self, schema: &Schema) -> Result<FieldRef> {
-        self.0.return_field(schema)
+        self.inner.return_field(schema)
     }
 
     fn children(&self) -> Vec<&Expr> {
-        vec![&self.0]
+        vec![&self.inner]
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Expr>) -> Result<Expr> {
         let [inner] = take_function_args("Traced", children)?;
-        Ok(Arc::new(Traced(inner)))
+        Ok(Arc::new(Traced { inner, original: Arc::clone(&self.original) }))
     }
 
     fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt_sql(f)
+        self.inner.fmt_sql(f)
     }
 }

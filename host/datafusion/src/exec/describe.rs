@@ -4,6 +4,7 @@ use datafusion::arrow::array::{Array, RecordBatch};
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::arrow::json::writer::{EncoderOptions, make_encoder};
 use datafusion::arrow::util::display::array_value_to_string;
+use datafusion::common::DataFusionError;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::fmt_sql;
 use remand::Failure;
@@ -11,6 +12,7 @@ use remand::Failure;
 use super::Guarded;
 use super::blame::Blame;
 use super::cause::Cause;
+use crate::causes;
 use crate::plan::is_shared_name;
 
 pub(super) fn describe<'a>(
@@ -20,7 +22,7 @@ pub(super) fn describe<'a>(
     guarded: &'a Guarded,
     job: &'a str,
 ) -> Failure<'a> {
-    let mut failure = Failure::new(cause.class, cause.code, blame.error.strip_backtrace())
+    let mut failure = Failure::new(cause.class, cause.code, message(&blame.error))
         .stage("expression")
         .job(job)
         .operator(guarded.operator)
@@ -28,14 +30,23 @@ pub(super) fn describe<'a>(
         .attribute("expression", guarded.sql.as_str())
         .attribute("failed", fmt_sql(blame.expr.as_ref()).to_string());
 
-    // By name, because a `CASE` numbers the columns of its branches anew.
     let read = collect_columns(&blame.expr);
-    for (field, array) in row.schema_ref().fields().iter().zip(row.columns()) {
-        if read.iter().any(|column| column.name() == field.name()) {
-            failure = failure.column(field.name().clone(), text(array));
+    for (index, array) in row.columns().iter().enumerate() {
+        if let Some(column) = read.iter().find(|column| column.index() == index) {
+            failure = failure.column(column.name().to_owned(), text(array));
         }
     }
     failure
+}
+
+/// The whole chain of causes, each once: most errors quote their source already.
+fn message(error: &DataFusionError) -> String {
+    causes(error).skip(1).map(ToString::to_string).fold(
+        error.message().into_owned(),
+        |said, cause| {
+            if said.contains(&cause) { said } else { format!("{said}: {cause}") }
+        },
+    )
 }
 
 /// The only row of `row` as an object. A value that has no JSON form is given as text, because the

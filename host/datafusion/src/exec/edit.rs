@@ -9,7 +9,6 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::common::{Result, ScalarValue};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{CastExpr, Column, lit};
-use datafusion::physical_expr_common::physical_expr::fmt_sql;
 use remand::Edit;
 
 use super::blame::{traced, untraced};
@@ -18,10 +17,8 @@ type Expr = Arc<dyn PhysicalExpr>;
 
 /// `expr` with `edits` made wherever `failed` occurs in it.
 pub(super) fn edited(expr: &Expr, failed: &Expr, edits: &[Edit], schema: &Schema) -> Result<Expr> {
-    // By text, because a `CASE` numbers the columns of its branches anew.
-    let failed = fmt_sql(failed.as_ref()).to_string();
     let edited = untraced(expr).transform_down(|node| {
-        if fmt_sql(node.as_ref()).to_string() != failed {
+        if node.ne(failed) {
             return Ok(Transformed::no(node));
         }
         let replacement = if edits.iter().any(|edit| edit.value().is_none()) {

@@ -32,6 +32,34 @@ async fn the_row_holds_what_it_takes_to_reproduce_the_failure() {
 }
 
 #[tokio::test]
+async fn only_the_column_that_was_read_is_at_fault_in_a_join_or_a_case() {
+    for sql in [
+        "SELECT a.amount, b.amount::int FROM orders a JOIN orders b ON a.id + 1 = b.id",
+        "SELECT id, total, CASE WHEN units > 0 THEN amount::int ELSE 0 END FROM orders",
+    ] {
+        let orders = Guarded::orders("").await;
+        orders.answer(sql).await.unwrap();
+        let row = orders.only_error();
+        assert_eq!((&*row.code, columns(&row)), ("cast.invalid", vec!["amount=n/a".into()]));
+    }
+}
+
+#[tokio::test]
+async fn the_message_holds_every_cause_once() {
+    #[derive(Debug, thiserror::Error)]
+    #[error("no rate")]
+    struct NoRate(#[source] std::num::ParseIntError);
+
+    let orders = Guarded::orders("").await;
+    orders.define_lookup(|key| {
+        let rate = if key == 2 { "" } else { "1" };
+        rate.parse().map_err(|cause| DataFusionError::External(Box::new(NoRate(cause))))
+    });
+    orders.answer("SELECT lookup(id) + 1 FROM orders").await.unwrap();
+    assert_eq!(orders.only_error().message, "no rate: cannot parse integer from empty string");
+}
+
+#[tokio::test]
 async fn whole_rows_keeps_the_columns_that_the_query_does_not_read() {
     for sql in [
         "SELECT total / units FROM orders",

@@ -89,6 +89,8 @@ async fn an_edit_may_put_null_where_the_inputs_have_none() {
         ("SELECT a FROM strict UNION ALL SELECT a / b FROM strict", &["3", "5", "6", "NULL"]),
         ("SELECT a / b, count(*) FROM strict GROUP BY 1", &["3,1", "NULL,1"]),
         ("SELECT count(a / b), sum(a / b), count(*) FROM strict", &["1,3,2"]),
+        ("SELECT CASE WHEN a > 0 THEN 12 / b ELSE 0 END FROM strict", &["6", "NULL"]),
+        ("SELECT x.a / x.b, x.a / y.b FROM strict x, strict y WHERE y.a = 6", &["3,3", "NULL,2"]),
         ("SELECT a FROM strict WHERE a / b > 0", &["6"]),
     ] {
         assert_eq!(orders.answer(sql).await.unwrap(), expected, "{sql}");

@@ -69,7 +69,7 @@ async fn a_driver_uses_prepared_statements() {
         client.query(&statement, &[&hostile, &since, &0_i64, &9_i64]).await.unwrap().is_empty()
     );
 
-    let sql = "SELECT count(*) FROM errors WHERE code = ANY($1) AND payload ->> $2 LIKE $3 \
+    let sql = "SELECT count(*) FROM errors WHERE code = ANY($1) AND payload ->> $2::text LIKE $3 \
                AND (payload ->> 'id')::int <= (SELECT $4::int)";
     let codes = vec!["cast.invalid", "sink.unique"];
     let row = client.query_one(sql, &[&codes, &"id", &"_", &2_i32]).await.unwrap();

@@ -92,7 +92,7 @@ impl Run {
         let all_failed = |it: &Counts| it.records > 0 && it.recorded + it.dropped >= it.records;
         if counts()?.iter().any(all_failed) {
             return Err(Exit::Escalated(
-                "every row of a table failed, so the query is more likely wrong than the rows; \
+                "every row that it tried failed, so the query may be what is wrong; \
                  `remand errors summary` shows why"
                     .into(),
             ));

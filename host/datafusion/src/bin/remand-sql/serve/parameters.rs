@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, plan_datafusion_err};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 use datafusion_postgres::arrow_pg::datatypes::df::deserialize_parameters_with_server_types;
 use datafusion_postgres::arrow_pg::datatypes::field_into_pg_type;
 use datafusion_postgres::pgwire::api::Type;
@@ -54,18 +54,13 @@ impl Parameters {
     }
 }
 
-/// The types that DataFusion does not infer: those of `$1::int` and `LIMIT $1`.
+/// The types that DataFusion does not infer, by the parameter's name.
 fn implied_types(plan: &LogicalPlan) -> Result<HashMap<String, FieldRef>> {
     let mut types = HashMap::new();
     plan.apply_with_subqueries(|node| {
         node.apply_expressions(|root| {
             root.apply(|expr| {
-                let (operand, data_type) = match (node, expr) {
-                    (_, Expr::Cast(cast)) => (&*cast.expr, cast.field.data_type().clone()),
-                    (LogicalPlan::Limit(_), _) => (expr, DataType::Int64),
-                    _ => return Ok(TreeNodeRecursion::Continue),
-                };
-                if let Expr::Placeholder(parameter) = operand {
+                if let Some((Expr::Placeholder(parameter), data_type)) = expectation(node, expr) {
                     let field = || Arc::new(Field::new("", data_type, true));
                     types.entry(parameter.id.clone()).or_insert_with(field);
                 }
@@ -74,4 +69,18 @@ fn implied_types(plan: &LogicalPlan) -> Result<HashMap<String, FieldRef>> {
         })
     })?;
     Ok(types)
+}
+
+/// The operand and its type in `x::int`, `LIMIT x` and `code = ANY(x)`.
+fn expectation<'a>(node: &LogicalPlan, expr: &'a Expr) -> Option<(&'a Expr, DataType)> {
+    match (node, expr) {
+        (_, Expr::Cast(cast)) => Some((&cast.expr, cast.field.data_type().clone())),
+        (LogicalPlan::Limit(_), _) => Some((expr, DataType::Int64)),
+        (_, Expr::ScalarFunction(call)) if call.name() == "array_has" => {
+            let [list, item] = &call.args[..] else { return None };
+            let item = item.get_type(node.inputs().first()?.schema()).ok()?;
+            Some((list, DataType::new_list(item, true)))
+        }
+        _ => None,
+    }
 }
