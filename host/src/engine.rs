@@ -97,7 +97,8 @@ impl Engine {
         Ok(Mark(RowId::from_key(last)))
     }
 
-    /// [`sync`](Self::sync), without blocking the runtime.
+    /// [`sync`](Self::sync), without blocking the runtime. The fsync starts at the first poll, and
+    /// goes on even if the future is dropped.
     pub async fn sync_async(&self) -> Result<Mark> {
         let last = self.0.services.writer.last_id();
         self.0.services.writer.wait(Wait::Durable(last)).await?;

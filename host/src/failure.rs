@@ -43,6 +43,7 @@ pub(crate) struct Payload<'a> {
 }
 
 impl Payload<'_> {
+    #[inline]
     pub(crate) fn is_whole(&self) -> bool {
         self.bytes.len() as u64 == self.len
     }
@@ -67,6 +68,7 @@ pub struct Origin<'a> {
 
 impl<'a> Origin<'a> {
     /// The record starts on this physical line of `file`, counting from 1.
+    #[inline]
     pub fn line(file: &'a str, line: u64) -> Origin<'a> {
         Origin { source: cut_str(file, MAX_SOURCE), position: line, is_stream: false }
     }
@@ -80,6 +82,7 @@ impl<'a> Origin<'a> {
 impl<'a> Failure<'a> {
     /// A failure without a payload, as of a whole batch or connection. `code` is a stable dotted
     /// name such as `sink.unique`, which policies match on; `message` is for people.
+    #[inline]
     pub fn new(
         class: Class,
         code: impl Into<Cow<'a, str>>,
@@ -116,6 +119,7 @@ impl<'a> Failure<'a> {
 
     /// The record's original bytes, in any encoding. A failure without them can only be retried or
     /// escalated.
+    #[inline]
     pub fn payload(self, bytes: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
         self.payload_prefix(bytes.as_ref(), 0, None)
     }
@@ -129,6 +133,7 @@ impl<'a> Failure<'a> {
 
     /// The start of a record that was too large to hold, with the length and, if known, the SHA-256
     /// of the whole.
+    #[inline]
     pub fn payload_prefix(mut self, start: &'a [u8], len: u64, sha256: Option<[u8; 32]>) -> Self {
         self.payload =
             Some(Payload { len: len.max(start.len() as u64), bytes: start.into(), sha256 });
@@ -136,6 +141,7 @@ impl<'a> Failure<'a> {
     }
 
     /// Adds a column at fault, with its raw value.
+    #[inline]
     pub fn column(mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Cow<'a, str>>) -> Self {
         if self.columns.len() < MAX_COLUMNS {
             self.columns.push(pair(name.into(), value.into()));
@@ -145,6 +151,7 @@ impl<'a> Failure<'a> {
 
     /// Adds a fact of the executor's own, such as a SQLSTATE. Attributes are never redacted, so keep
     /// the record's data out of them.
+    #[inline]
     pub fn attribute(
         mut self,
         key: impl Into<Cow<'a, str>>,
@@ -157,30 +164,34 @@ impl<'a> Failure<'a> {
     }
 
     /// Where it failed: `parse`, `expression`, `sink`, or a word of your own.
+    #[inline]
     pub fn stage(mut self, stage: &'a str) -> Self {
         self.stage = cut_str(stage, MAX_NAME);
         self
     }
 
     /// The job's name.
+    #[inline]
     pub fn job(mut self, job: &'a str) -> Self {
         self.job = cut_str(job, MAX_NAME);
         self
     }
 
     /// The operator's name.
+    #[inline]
     pub fn operator(mut self, operator: &'a str) -> Self {
         self.operator = cut_str(operator, MAX_NAME);
         self
     }
 
     /// Where the record came from.
+    #[inline]
     pub fn origin(mut self, origin: Origin<'a>) -> Self {
         self.origin = Some(origin);
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn input<'b>(&'b self, context: &Context<'b>, max_payload: usize) -> Input<'b> {
         Input {
             class: self.class,
@@ -206,6 +217,7 @@ impl<'a> Failure<'a> {
     }
 }
 
+#[inline]
 fn pair<'a>(name: Cow<'a, str>, value: Cow<'a, str>) -> Pair<'a> {
     Pair {
         cut: value.len() > MAX_VALUE,

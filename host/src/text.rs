@@ -26,17 +26,14 @@ pub(crate) fn whole_characters(bytes: &[u8]) -> &[u8] {
     &bytes[..(bytes.len().saturating_sub(3)..bytes.len()).find(incomplete).unwrap_or(bytes.len())]
 }
 
+#[inline]
 pub(crate) fn cut_str(text: &str, max: usize) -> &str {
     &text[..text.floor_char_boundary(max)]
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn cut_cow(text: Cow<'_, str>, max: usize) -> Cow<'_, str> {
-    match text {
-        text if text.len() <= max => text,
-        Cow::Borrowed(text) => Cow::Borrowed(cut_str(text, max)),
-        Cow::Owned(text) => Cow::Owned(cut_str(&text, max).to_owned()),
-    }
+    if text.len() <= max { text } else { cut_str(&text, max).to_owned().into() }
 }
 
 pub(crate) fn hex(bytes: &[u8]) -> String {

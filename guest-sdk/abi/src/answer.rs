@@ -62,13 +62,14 @@ pub fn encode_decision(decision: &Decision, out: &mut Vec<u8>) {
     if let Some(severity) = decision.severity {
         put(out, SEVERITY, &[&[severity as u8]]);
     }
-    if let Some(payload) = &decision.payload {
+    let Some(changes) = &decision.changes else { return };
+    if let Some(payload) = &changes.payload {
         put(out, PAYLOAD, &[payload]);
     }
-    if let Some(message) = &decision.message {
+    if let Some(message) = &changes.message {
         put(out, MESSAGE, &[message.as_bytes()]);
     }
-    for Edit { field, value } in &decision.edits {
+    for Edit { field, value } in &changes.edits {
         let field_len = (field.len() as u32).to_le_bytes();
         match value {
             Some(value) => put(out, SET, &[&field_len, field.as_bytes(), value.as_bytes()]),
@@ -88,11 +89,17 @@ fn put(out: &mut Vec<u8>, tag: u8, parts: &[&[u8]]) {
 }
 
 /// Reads a decision from bytes that cannot be trusted.
-#[inline]
+#[inline(always)]
 pub fn decode_decision(bytes: &[u8]) -> Result<Decision, BadAnswer> {
-    let (&kind, mut rest) = bytes.split_first().ok_or(BadAnswer::Cut)?;
-    let kind = DecisionKind::from_byte(kind).ok_or(BadAnswer::UnknownKind(kind))?;
-    let mut decision = Decision::new(kind);
+    let (&kind, fields) = bytes.split_first().ok_or(BadAnswer::Cut)?;
+    match DecisionKind::from_byte(kind).ok_or(BadAnswer::UnknownKind(kind))? {
+        // The commonest answer, which the caller can then build in place.
+        DecisionKind::Record if fields.is_empty() => Ok(Decision::new(DecisionKind::Record)),
+        kind => read_fields(Decision::new(kind), fields),
+    }
+}
+
+fn read_fields(mut decision: Decision, mut rest: &[u8]) -> Result<Decision, BadAnswer> {
     while let Some((&tag, after_tag)) = rest.split_first() {
         let (body, after_body) = split_sized(after_tag).ok_or(BadAnswer::Cut)?;
         match tag {
@@ -104,7 +111,7 @@ pub fn decode_decision(bytes: &[u8]) -> Result<Decision, BadAnswer> {
         }
         rest = after_body;
     }
-    if kind == DecisionKind::Retry && decision.backoff.is_none() {
+    if decision.kind == DecisionKind::Retry && decision.backoff.is_none() {
         return Err(BadAnswer::NoBackoff);
     }
     Ok(decision)
@@ -126,13 +133,13 @@ fn read_field(decision: &mut Decision, tag: u8, body: &[u8]) -> Option<()> {
             let [byte] = body.try_into().ok()?;
             decision.severity = Some(Severity::from_byte(byte)?);
         }
-        PAYLOAD => decision.payload = Some(body.to_vec()),
-        MESSAGE => decision.message = Some(text(body)?),
+        PAYLOAD => decision.changes().payload = Some(body.to_vec()),
+        MESSAGE => decision.changes().message = Some(text(body)?),
         SET => {
             let (field, value) = split_sized(body)?;
-            decision.edits.push(Edit { field: text(field)?, value: Some(text(value)?) });
+            decision.changes().edits.push(Edit { field: text(field)?, value: Some(text(value)?) });
         }
-        SET_NULL => decision.edits.push(Edit { field: text(body)?, value: None }),
+        SET_NULL => decision.changes().edits.push(Edit { field: text(body)?, value: None }),
         _ => return None,
     }
     Some(())

@@ -15,9 +15,15 @@ pub struct Decision {
     pub(crate) kind: DecisionKind,
     pub(crate) reason: Cow<'static, str>,
     pub(crate) backoff: Option<Backoff>,
-    pub(crate) edits: Vec<Edit>,
     pub(crate) keep_bytes: Option<u32>,
     pub(crate) severity: Option<Severity>,
+    pub(crate) changes: Option<Box<Changes>>,
+}
+
+/// What few decisions have. It is boxed so that the others are cheap to move and to drop.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Changes {
+    pub(crate) edits: Vec<Edit>,
     pub(crate) payload: Option<Vec<u8>>,
     pub(crate) message: Option<String>,
 }
@@ -48,12 +54,14 @@ impl Decision {
             kind,
             reason: Cow::Borrowed(""),
             backoff: None,
-            edits: Vec::new(),
             keep_bytes: None,
             severity: None,
-            payload: None,
-            message: None,
+            changes: None,
         }
+    }
+
+    pub(crate) fn changes(&mut self) -> &mut Changes {
+        self.changes.get_or_insert_default()
     }
 
     /// Forgets the record. It is counted, and it spends the table's error budget.
@@ -100,25 +108,25 @@ impl Decision {
     /// Stores `payload` instead of the record's own bytes. The columns' values and the failure's
     /// message, which may quote them, are then left out too.
     pub fn redact_payload(mut self, payload: impl Into<Vec<u8>>) -> Decision {
-        self.payload = Some(payload.into());
+        self.changes().payload = Some(payload.into());
         self
     }
 
     /// Stores `message` instead of the failure's own.
     pub fn redact_message(mut self, message: impl Into<String>) -> Decision {
-        self.message = Some(message.into());
+        self.changes().message = Some(message.into());
         self
     }
 
     /// On a retry, gives `field` the raw value `value` first.
     pub fn set(mut self, field: impl Into<String>, value: impl Into<String>) -> Decision {
-        self.edits.push(Edit { field: field.into(), value: Some(value.into()) });
+        self.changes().edits.push(Edit { field: field.into(), value: Some(value.into()) });
         self
     }
 
     /// On a retry, makes `field` null first.
     pub fn set_null(mut self, field: impl Into<String>) -> Decision {
-        self.edits.push(Edit { field: field.into(), value: None });
+        self.changes().edits.push(Edit { field: field.into(), value: None });
         self
     }
 
@@ -140,7 +148,7 @@ impl Decision {
 
     /// The edits, in the order in which they apply.
     pub fn edits(&self) -> &[Edit] {
-        &self.edits
+        self.changes.as_ref().map_or(&[], |changes| &changes.edits)
     }
 
     /// The limit set by [`truncate`](Self::truncate).
@@ -155,11 +163,11 @@ impl Decision {
 
     /// The payload set by [`redact_payload`](Self::redact_payload).
     pub fn redacted_payload(&self) -> Option<&[u8]> {
-        self.payload.as_deref()
+        self.changes.as_ref()?.payload.as_deref()
     }
 
     /// The message set by [`redact_message`](Self::redact_message).
     pub fn redacted_message(&self) -> Option<&str> {
-        self.message.as_deref()
+        self.changes.as_ref()?.message.as_deref()
     }
 }

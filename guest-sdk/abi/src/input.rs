@@ -79,11 +79,14 @@ pub struct Input<'a> {
 
 impl Input<'_> {
     /// How many bytes [`encode`](Self::encode) writes.
-    #[inline]
+    #[inline(always)]
     pub fn encoded_len(&self) -> usize {
+        let texts =
+            [self.table, self.job, self.operator, self.stage, self.code, self.message, self.source];
         let pairs = self.columns.iter().chain(self.attributes);
         at::END
-            + self.spans().iter().map(|(_, bytes)| bytes.len()).sum::<usize>()
+            + texts.iter().map(|text| text.len()).sum::<usize>()
+            + self.payload.map_or(0, <[u8]>::len)
             + pairs.map(|pair| 9 + pair.name.len() + pair.value.len()).sum::<usize>()
     }
 
@@ -92,79 +95,83 @@ impl Input<'_> {
     /// # Panics
     ///
     /// If `out` is shorter than [`encoded_len`](Self::encoded_len).
-    #[inline]
+    #[inline(always)]
     pub fn encode(&self, out: &mut [u8]) {
         let flags = (u8::from(self.payload.is_some()) * flag::HAS_PAYLOAD)
             | (u8::from(self.replay) * flag::REPLAY)
             | (u8::from(self.accepts_edits) * flag::ACCEPTS_EDITS)
             | (u8::from(self.position.is_some()) * flag::HAS_POSITION);
-        let mut out = Output { bytes: out, end: at::END };
-        out.bytes[..at::ELAPSED_MS].fill(0);
-        out.set(at::HEADER_LEN, &(at::END as u32).to_le_bytes());
-        out.set(at::CLASS, &[self.class as u8]);
-        out.set(at::FLAGS, &[flags]);
-        out.set(at::ATTEMPT, &self.attempt.to_le_bytes());
-        out.set(at::ELAPSED_MS, &self.elapsed_ms.to_le_bytes());
-        out.set(at::PAYLOAD_LEN, &self.payload_len.to_le_bytes());
-        out.set(at::POSITION, &self.position.unwrap_or(0).to_le_bytes());
-        out.set(at::RECENT_FAILURES, &self.recent_failures.to_le_bytes());
-        out.set(at::RECENT_RECORDS, &self.recent_records.to_le_bytes());
-        for (slot, bytes) in self.spans() {
-            out.span(slot, |out| out.push(bytes));
-        }
-        for (slot, pairs) in [(at::COLUMNS, self.columns), (at::ATTRIBUTES, self.attributes)] {
-            out.span(slot, |out| pairs.iter().for_each(|pair| out.push_pair(pair)));
-        }
-    }
-
-    #[inline]
-    fn spans(&self) -> [(usize, &[u8]); 8] {
-        [
-            (at::TABLE, self.table.as_bytes()),
-            (at::JOB, self.job.as_bytes()),
-            (at::OPERATOR, self.operator.as_bytes()),
-            (at::STAGE, self.stage.as_bytes()),
-            (at::CODE, self.code.as_bytes()),
-            (at::MESSAGE, self.message.as_bytes()),
-            (at::SOURCE, self.source.as_bytes()),
-            (at::PAYLOAD, self.payload.unwrap_or_default()),
-        ]
+        let (header, body) = out.split_first_chunk_mut().expect("there is room for the header");
+        let mut out = Output { header, body, end: at::END };
+        out.set(0, [0; at::ELAPSED_MS]);
+        out.set(at::HEADER_LEN, (at::END as u32).to_le_bytes());
+        out.set(at::CLASS, [self.class as u8]);
+        out.set(at::FLAGS, [flags]);
+        out.set(at::ATTEMPT, self.attempt.to_le_bytes());
+        out.set(at::ELAPSED_MS, self.elapsed_ms.to_le_bytes());
+        out.set(at::PAYLOAD_LEN, self.payload_len.to_le_bytes());
+        out.set(at::POSITION, self.position.unwrap_or(0).to_le_bytes());
+        out.set(at::RECENT_FAILURES, self.recent_failures.to_le_bytes());
+        out.set(at::RECENT_RECORDS, self.recent_records.to_le_bytes());
+        out.bytes(at::TABLE, self.table.as_bytes());
+        out.bytes(at::JOB, self.job.as_bytes());
+        out.bytes(at::OPERATOR, self.operator.as_bytes());
+        out.bytes(at::STAGE, self.stage.as_bytes());
+        out.bytes(at::CODE, self.code.as_bytes());
+        out.bytes(at::MESSAGE, self.message.as_bytes());
+        out.bytes(at::SOURCE, self.source.as_bytes());
+        out.bytes(at::PAYLOAD, self.payload.unwrap_or_default());
+        out.pairs(at::COLUMNS, self.columns);
+        out.pairs(at::ATTRIBUTES, self.attributes);
     }
 }
 
+/// Its methods are always inlined: offsets are then constants, and the header needs no checks.
 struct Output<'a> {
-    bytes: &'a mut [u8],
+    header: &'a mut [u8; at::END],
+    /// What is not written yet, from the offset `end` on.
+    body: &'a mut [u8],
     end: usize,
 }
 
 impl Output<'_> {
-    #[inline]
-    fn set(&mut self, at: usize, bytes: &[u8]) {
-        self.bytes[at..at + bytes.len()].copy_from_slice(bytes);
+    #[inline(always)]
+    fn set<const N: usize>(&mut self, at: usize, bytes: [u8; N]) {
+        self.header[at..at + N].copy_from_slice(&bytes);
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, bytes: &[u8]) {
         if !bytes.is_empty() {
-            self.set(self.end, bytes);
-            self.end += bytes.len();
+            let (place, rest) = std::mem::take(&mut self.body).split_at_mut(bytes.len());
+            place.copy_from_slice(bytes);
+            (self.body, self.end) = (rest, self.end + bytes.len());
         }
     }
 
-    #[inline]
-    fn push_pair(&mut self, pair: &Pair<'_>) {
-        self.push(&[u8::from(pair.cut)]);
-        for text in [&pair.name, &pair.value] {
-            self.push(&(text.len() as u32).to_le_bytes());
-            self.push(text.as_bytes());
-        }
-    }
-
-    #[inline]
-    fn span(&mut self, slot: usize, write: impl FnOnce(&mut Self)) {
+    #[inline(always)]
+    fn bytes(&mut self, slot: usize, bytes: &[u8]) {
         let start = self.end;
-        write(self);
-        self.set(slot, &(start as u32).to_le_bytes());
-        self.set(slot + 4, &((self.end - start) as u32).to_le_bytes());
+        self.push(bytes);
+        self.span(slot, start);
+    }
+
+    #[inline(always)]
+    fn pairs(&mut self, slot: usize, pairs: &[Pair<'_>]) {
+        let start = self.end;
+        for pair in pairs {
+            self.push(&[u8::from(pair.cut)]);
+            for text in [&pair.name, &pair.value] {
+                self.push(&(text.len() as u32).to_le_bytes());
+                self.push(text.as_bytes());
+            }
+        }
+        self.span(slot, start);
+    }
+
+    #[inline(always)]
+    fn span(&mut self, slot: usize, start: usize) {
+        self.set(slot, (start as u32).to_le_bytes());
+        self.set(slot + 4, ((self.end - start) as u32).to_le_bytes());
     }
 }

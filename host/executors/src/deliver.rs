@@ -7,6 +7,7 @@
 
 use std::collections::BTreeMap;
 
+use futures_util::FutureExt;
 use remand::{Attempts, BatchSearch, Class, Edit, Engine, Failure, Origin, Outcome, Table};
 use serde::Serialize;
 
@@ -241,6 +242,8 @@ impl<'a> Delivery<'a> {
         if self.sink.begin(round.source.checkpoint_key())? == Begun::AlreadyCommitted {
             return Ok(());
         }
+        // Starts the error table's fsync beside the sink's write. The `sync` below has the verdict.
+        let _ = self.engine.sync_async().now_or_never();
         self.write_ready(round)?;
         while let Some((index, history)) = round.retried.pop_first() {
             if index < round.done && !history.edits.is_empty() {

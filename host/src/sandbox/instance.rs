@@ -98,15 +98,13 @@ impl Instance {
     }
 
     /// After a fault the instance's state is unknown, and it must not decide again.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn decide(&mut self, input: &Input<'_>) -> Result<Decision, Fault> {
-        with_stack(|| {
-            let len = input.encoded_len();
-            input.encode(self.input_buffer(len)?);
-            self.refuel(self.limits.fuel)?;
-            let answer = self.decide.call(&mut self.store, len as u32);
-            decode_decision(self.answer(answer)?).map_err(bad_answer)
-        })
+        let len = input.encoded_len();
+        input.encode(self.input_buffer(len)?);
+        self.refuel(self.limits.fuel)?;
+        let answer = with_stack(|| self.decide.call(&mut self.store, len as u32));
+        decode_decision(self.answer(answer)?).map_err(bad_answer)
     }
 
     /// What the last decision cost.
@@ -120,7 +118,7 @@ impl Instance {
         &self.store.data().lines
     }
 
-    #[inline]
+    #[inline(always)]
     fn refuel(&mut self, fuel: u64) -> Result<(), Fault> {
         let host = self.store.data_mut();
         host.lines_logged = 0;
@@ -128,7 +126,7 @@ impl Instance {
         self.store.set_fuel(fuel).map_err(Fault::from_wasmtime)
     }
 
-    #[inline]
+    #[inline(always)]
     fn input_buffer(&mut self, len: usize) -> Result<&mut [u8], Fault> {
         if len > self.buffer.1 {
             self.grow_buffer(len)?;
@@ -143,13 +141,12 @@ impl Instance {
         let capacity = len.next_power_of_two().max(MIN_BUFFER);
         // Clearing memory costs fuel by the byte, and a large input is not the policy's doing.
         self.refuel(MIN_SETUP_FUEL + 2 * capacity as u64)?;
-        let at =
-            self.reserve.call(&mut self.store, capacity as u32).map_err(Fault::from_wasmtime)?;
-        self.buffer = (at as usize, capacity);
+        let at = with_stack(|| self.reserve.call(&mut self.store, capacity as u32));
+        self.buffer = (at.map_err(Fault::from_wasmtime)? as usize, capacity);
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn answer(&self, returned: wasmtime::Result<u64>) -> Result<&[u8], Fault> {
         let span = returned.map_err(Fault::from_wasmtime)?;
         let (at, len) = ((span >> 32) as usize, span as u32 as usize);

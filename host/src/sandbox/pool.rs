@@ -67,21 +67,21 @@ impl Pool {
         decided
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ask(
         &self,
         input: &Input<'_>,
         observe: impl FnOnce(&Instance),
     ) -> Result<Decision, Fault> {
         let mut slot = self.slot();
-        let mut instance = match slot.take() {
+        let instance = match &mut *slot {
             Some(instance) => instance,
-            None => Box::new(Instance::start(&self.program)?),
+            None => slot.insert(Box::new(Instance::start(&self.program)?)),
         };
         let decided = instance.decide(input);
-        observe(&instance);
-        if self.reuse && decided.is_ok() {
-            *slot = Some(instance);
+        observe(instance);
+        if !self.reuse || decided.is_err() {
+            *slot = None;
         }
         decided
     }

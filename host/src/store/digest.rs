@@ -56,20 +56,32 @@ impl Group {
     }
 }
 
+/// The tallies of one pack. It has few groups, and to search them beats building a key for each row.
+#[derive(Debug, Default)]
+pub(super) struct Tallies(Vec<(Group, Tally)>);
+
+impl Tallies {
+    pub(super) fn count(&mut self, id: u128, entry: &Entry<'_>) {
+        let one = Tally { rows: 1, ids: IdRange { first: id, last: id } };
+        match self.0.iter_mut().find(|(group, _)| group.holds(entry)) {
+            Some((_, tally)) => one.add_to(tally),
+            None => self.0.push((Group::of(entry), one)),
+        }
+    }
+
+    pub(super) fn into_digest(self, pack: &Pack) -> Digest {
+        Digest { tallies: self.0.into_iter().collect(), bytes: pack.bytes() }
+    }
+}
+
 impl Digest {
     pub(super) fn of(pack: &Pack) -> Result<Digest, Undecodable> {
-        // A pack has few groups, and to search them beats building a key for each row.
-        let mut tallies: Vec<(Group, Tally)> = Vec::new();
+        let mut tallies = Tallies::default();
         for frame in pack.frames() {
             let frame = frame?;
-            let entry = frame.entry()?;
-            let one = Tally { rows: 1, ids: IdRange { first: frame.id, last: frame.id } };
-            match tallies.iter_mut().find(|(group, _)| group.holds(&entry)) {
-                Some((_, tally)) => one.add_to(tally),
-                None => tallies.push((Group::of(&entry), one)),
-            }
+            tallies.count(frame.id, &frame.entry()?);
         }
-        Ok(Digest { tallies: tallies.into_iter().collect(), bytes: pack.bytes() })
+        Ok(tallies.into_digest(pack))
     }
 
     pub(crate) fn merge(&mut self, other: Digest) {

@@ -88,8 +88,11 @@ impl State<'_> {
 
 impl Entry<'_> {
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let payload = self.record.payload.map_or(0, |bytes| bytes.0.len());
-        encode_into(self, Vec::with_capacity(payload + self.cause.message.len() + 384))
+        encode(self)
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Entry<'_>, Undecodable> {
+        decode(bytes)
     }
 }
 
@@ -99,13 +102,13 @@ impl Entry<'_> {
 pub(crate) struct Undecodable;
 
 pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
-    encode_into(value, Vec::new())
+    let mut out = Vec::new();
+    encode_into(value, &mut out);
+    out
 }
 
-fn encode_into(value: &impl Serialize, mut out: Vec<u8>) -> Vec<u8> {
-    postcard::to_io(value, &mut out)
-        .expect("our types have known lengths, and a Vec takes any write");
-    out
+pub(super) fn encode_into(value: &impl Serialize, out: &mut Vec<u8>) {
+    postcard::to_io(value, out).expect("our types have known lengths, and a Vec takes any write");
 }
 
 pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Undecodable> {

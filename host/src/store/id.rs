@@ -19,7 +19,7 @@ pub(super) fn now_millis() -> u64 {
 
 /// Makes UUIDv7s that only ever grow, also when the clock steps back: the twelve bits after the
 /// time are a counter, which carries into the time.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Ids {
     pub(super) last: u128,
     random: fastrand::Rng,

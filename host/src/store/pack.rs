@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::digest::{Digest, Tallies};
 use super::entry::{self, Entry, Undecodable};
 
 const VERSION: u8 = 1;
@@ -14,8 +15,14 @@ const MAX_EXPANSION: usize = 255;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Pack {
     frames: Vec<u8>,
-    #[serde(skip)]
-    pushed: usize,
+}
+
+/// The pack that takes new rows. They are counted as they come, so that none is read back for that.
+#[derive(Debug, Default)]
+pub(super) struct OpenPack {
+    pack: Pack,
+    tallies: Tallies,
+    rows: usize,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -28,24 +35,57 @@ impl<'a> Frame<'a> {
     pub(super) const OVERHEAD: usize = 20;
 
     pub(crate) fn entry(&self) -> Result<Entry<'a>, Undecodable> {
-        entry::decode(self.bytes)
+        Entry::decode(self.bytes)
+    }
+}
+
+impl OpenPack {
+    /// Adds a row if `admit` takes its size, and returns that.
+    pub(super) fn push<E>(
+        &mut self,
+        id: u128,
+        entry: &Entry<'_>,
+        admit: impl FnOnce(u64) -> Result<(), E>,
+    ) -> Result<u64, E> {
+        let frames = &mut self.pack.frames;
+        let (start, body) = (frames.len(), frames.len() + Frame::OVERHEAD);
+        frames.extend_from_slice(&id.to_be_bytes());
+        frames.extend_from_slice(&[0; 4]);
+        entry::encode_into(entry, frames);
+        let (len, bytes) = ((frames.len() - body) as u32, (frames.len() - start) as u64);
+        frames[body - 4..body].copy_from_slice(&len.to_le_bytes());
+        admit(bytes).inspect_err(|_| frames.truncate(start))?;
+        self.tallies.count(id, entry);
+        self.rows += 1;
+        Ok(bytes)
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.rows >= MAX_ROWS || self.pack.frames.len() >= MAX_BYTES
+    }
+
+    /// Takes out its rows, if it has any, and keeps room for as many.
+    pub(super) fn close(&mut self) -> Option<(Pack, Digest)> {
+        if self.rows == 0 {
+            return None;
+        }
+        let room = Vec::with_capacity(self.pack.frames.len().min(MAX_BYTES) + 4096);
+        let next = OpenPack { pack: Pack::from_frames(room), ..OpenPack::default() };
+        let OpenPack { pack, tallies, .. } = std::mem::replace(self, next);
+        let digest = tallies.into_digest(&pack);
+        Some((pack, digest))
     }
 }
 
 impl Pack {
     pub(super) fn from_frames(frames: Vec<u8>) -> Pack {
-        Pack { frames, pushed: 0 }
+        Pack { frames }
     }
 
     pub(super) fn push(&mut self, id: u128, entry: &[u8]) {
         self.frames.extend_from_slice(&id.to_be_bytes());
         self.frames.extend_from_slice(&(entry.len() as u32).to_le_bytes());
         self.frames.extend_from_slice(entry);
-        self.pushed += 1;
-    }
-
-    pub(super) fn is_full(&self) -> bool {
-        self.pushed >= MAX_ROWS || self.frames.len() >= MAX_BYTES
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -146,8 +186,13 @@ mod tests {
             rows in prop::collection::vec(any::<(u128, String, Option<Vec<u8>>, u64)>(), 0..8),
         ) {
             let rows: Vec<_> = rows.iter().map(|(id, a, b, c)| (*id, entry(a, b.as_deref(), *c))).collect();
-            let mut pack = Pack::default();
-            rows.iter().for_each(|(id, entry)| pack.push(*id, &entry.encode()));
+            let mut open = OpenPack::default();
+            for (id, entry) in &rows {
+                prop_assert!(open.push(*id, entry, Err).is_err());
+                prop_assert!(open.push(*id, entry, |_| Ok::<(), ()>(())).is_ok());
+            }
+            let (pack, digest) = open.close().unwrap_or_default();
+            prop_assert_eq!(Digest::of(&pack), Ok(digest));
 
             let read = Pack::decompress(&pack.compress()).unwrap();
             let read: Vec<_> = read.frames().flatten().map(|it| (it.id, it.entry().unwrap())).collect();
@@ -158,7 +203,7 @@ mod tests {
         fn a_cut_row_is_an_error(text: String, cut in 1..60usize) {
             let mut pack = Pack::default();
             let encoded = entry(&text, None, 1).encode();
-            prop_assert!(entry::decode::<Entry<'_>>(&encoded[..encoded.len() - cut]).is_err());
+            prop_assert!(Entry::decode(&encoded[..encoded.len() - cut]).is_err());
             pack.push(1, &encoded);
             pack.frames.truncate(pack.frames.len() - cut);
             prop_assert!(pack.frames().any(|frame| frame.is_err()));

@@ -28,7 +28,7 @@ use crate::error::Result;
 use crate::guard::{self, Action, Case};
 use crate::policy::Loaded;
 use crate::shutdown::Shutdown;
-use crate::store::{IdRange, Query, Wait, Writer};
+use crate::store::{Entry, IdRange, Query, Wait, Writer};
 use crate::{
     Attempts, Context, ErrorTable, Escalation, EscalationKind, Failure, Fault, Mark, Origin,
     Outcome, Policy, Retry, RowId, Status, TableStatus,
@@ -163,6 +163,7 @@ impl Table {
     /// `repaired`. If it had no edits, this does nothing.
     pub fn repaired(&self, attempts: Attempts) -> Result<Option<RowId>> {
         let Some(entry) = attempts.before_edits else { return Ok(None) };
+        let entry = Entry::decode(&entry).expect("`settle` has encoded it");
         let (id, wait) = self.0.services.writer.append(&entry)?;
         self.0.ledger.count_repair();
         self.0.telemetry.repaired();
@@ -249,17 +250,17 @@ impl Table {
                 let edits =
                     case.decision.map(|decision| decision.edits().to_vec()).unwrap_or_default();
                 if !edits.is_empty() {
-                    attempts.before_edits.get_or_insert_with(|| verdict.entry(Status::Repaired));
+                    attempts.before_edits.get_or_insert_with(|| verdict.encoded(Status::Repaired));
                 }
                 (Outcome::Retry(Retry { after, edits }), Wait::Nothing)
             }
             (_, Some((replay, id))) => {
-                replay.failed_again(id, verdict.entry(Status::Open), action == Action::Drop);
+                replay.failed_again(id, verdict.encoded(Status::Open), action == Action::Drop);
                 (final_outcome(&verdict, id), Wait::Nothing)
             }
             (Action::Drop, None) => (Outcome::Dropped, Wait::Nothing),
             (Action::Record(_) | Action::Escalate(_), None) => {
-                let appended = services.writer.append(&verdict.entry(Status::Open));
+                let appended = verdict.with_entry(Status::Open, |row| services.writer.append(row));
                 let (id, wait) = appended.inspect_err(|_| ledger.refund(spends_budget))?;
                 let wait =
                     if matches!(action, Action::Escalate(_)) { Wait::Durable(id) } else { wait };

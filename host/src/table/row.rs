@@ -25,8 +25,8 @@ pub(super) struct Verdict<'a> {
 }
 
 impl Verdict<'_> {
-    /// The encoded row.
-    pub(super) fn entry(&self, status: Status) -> Vec<u8> {
+    /// Hands the row to `take`. It borrows nearly everything, so it cannot be returned.
+    pub(super) fn with_entry<T>(&self, status: Status, take: impl FnOnce(&Entry<'_>) -> T) -> T {
         let Verdict { setup, failure, context, .. } = self;
         let decision = self.decided.as_ref().ok();
         // What the policy hands over in place of the record, if the table may store even that.
@@ -110,7 +110,12 @@ impl Verdict<'_> {
             reason: &reason,
             fault: fault.as_deref(),
         };
-        Entry { record, cause, state: State::new(status) }.encode()
+        take(&Entry { record, cause, state: State::new(status) })
+    }
+
+    /// The row, for keeping until later.
+    pub(super) fn encoded(&self, status: Status) -> Vec<u8> {
+        self.with_entry(status, |entry| entry.encode())
     }
 
     /// The host's reason where it overruled the policy, then the policy's.

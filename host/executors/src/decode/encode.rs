@@ -56,10 +56,7 @@ impl Encoder {
     pub(super) fn value(&self, column: usize, value: Option<&str>, out: &mut Vec<u8>) {
         let slot = &self.columns[column];
         out.extend_from_slice(&slot.lead);
-        let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
-        let escapes = |text: &str| {
-            slot.is_free_text && text.bytes().fold(false, |any, byte| any | is_special(byte))
-        };
+        let escapes = |text: &str| slot.is_free_text && has_special_bytes(text.as_bytes());
         match (self.encoding, value) {
             (Encoding::JsonLines, None) => out.extend_from_slice(b"null"),
             (Encoding::JsonLines, Some(text)) if slot.is_json_string && escapes(text) => {
@@ -90,5 +87,17 @@ impl Encoder {
             Encoding::JsonLines => out.extend_from_slice(b"}\n"),
             Encoding::CopyText => out.push(b'\n'),
         }
+    }
+}
+
+/// Whether either encoding escapes any of it. Whole chunks become vector instructions, and the last
+/// one overlaps the others so that no tail is left.
+#[inline]
+fn has_special_bytes(text: &[u8]) -> bool {
+    let is_special = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
+    let any_in = |chunk: &[u8; 8]| chunk.iter().fold(false, |any, byte| any | is_special(byte));
+    match text.last_chunk() {
+        Some(last) => any_in(last) || text.as_chunks().0.iter().any(any_in),
+        None => text.iter().any(is_special),
     }
 }

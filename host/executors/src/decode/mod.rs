@@ -44,6 +44,16 @@ pub(crate) enum Cell<'a> {
     Json(&'a str),
 }
 
+impl Cell<'_> {
+    fn raw(&self) -> Option<Raw<'_>> {
+        match self {
+            Cell::Null => None,
+            Cell::Text(text) => Some(Raw::Text(text)),
+            Cell::Json(json) => Some(Raw::Json(json)),
+        }
+    }
+}
+
 /// Decodes the records of one layout.
 #[derive(Debug)]
 pub(crate) struct Decoder {
@@ -85,10 +95,15 @@ impl Decoder {
         scratch: &mut String,
         out: &mut Vec<u8>,
     ) -> Result<(), Rejection> {
-        match self.layout.format {
-            Format::Csv => self.encode(self.csv_cells(record, fields)?, scratch, out),
-            Format::Jsonl => self.encode(self.cells(record)?.into_iter(), scratch, out),
+        if self.layout.format == Format::Jsonl {
+            return self.encode(self.cells(record)?.iter().map(Cell::raw), scratch, out);
         }
+        let text = self.csv_text(record, fields)?;
+        if fields.iter().any(|field| field.has_doubled_quotes) {
+            return self.encode(self.csv_cells(text, fields).iter().map(Cell::raw), scratch, out);
+        }
+        let values = self.positions.iter().map(|at| Some(Raw::Text(fields[*at].as_written(text))));
+        self.encode(values, scratch, out)
     }
 
     /// Like [`decode_split`](Self::decode_split), for one record by itself, after `edits`.
@@ -104,13 +119,13 @@ impl Decoder {
                 cells[index] = edit.value().map_or(Cell::Null, |value| Cell::Text(value.into()));
             }
         }
-        self.encode(cells.into_iter(), &mut String::new(), out)
+        self.encode(cells.iter().map(Cell::raw), &mut String::new(), out)
     }
 
     /// The named columns that are declared, each with its raw value in `record`.
     pub(crate) fn raw_values(&self, record: &[u8], names: &[String]) -> Vec<(usize, String)> {
         let cells = self.cells(record).unwrap_or_default();
-        let value = |index| Some((index, kept(cells.get(index)?)));
+        let value = |index| Some((index, kept(cells.get(index).map(Cell::raw)?)));
         names.iter().filter_map(|name| value(self.column_index(name)?)).collect()
     }
 
@@ -121,44 +136,41 @@ impl Decoder {
     fn cells<'a>(&self, record: &'a [u8]) -> Result<Vec<Cell<'a>>, Rejection> {
         match self.layout.format {
             Format::Csv => {
-                Ok(self.csv_cells(record, &split_one(record, self.layout.dialect)?)?.collect())
+                let fields = split_one(record, self.layout.dialect)?;
+                Ok(self.csv_cells(self.csv_text(record, &fields)?, &fields))
             }
             Format::Jsonl => json::cells(utf8(record)?, &self.keys, &self.settings),
         }
     }
 
     #[inline]
-    fn csv_cells<'a>(
-        &self,
-        record: &'a [u8],
-        fields: &[Field],
-    ) -> Result<impl Iterator<Item = Cell<'a>>, Rejection> {
+    fn csv_text<'a>(&self, record: &'a [u8], fields: &[Field]) -> Result<&'a str, Rejection> {
         let text = utf8(record)?;
-        self.layout.check_fields(text, fields, self.settings.columns.len())?;
-        let quote = self.layout.dialect.quote;
-        Ok(self
-            .positions
-            .iter()
-            .map(move |position| Cell::Text(fields[*position].text(text, quote))))
+        self.layout.check_fields(text, fields, self.settings.columns.len()).map(|()| text)
+    }
+
+    fn csv_cells<'a>(&self, text: &'a str, fields: &[Field]) -> Vec<Cell<'a>> {
+        let cell = |at: &usize| Cell::Text(fields[*at].text(text, self.layout.dialect.quote));
+        self.positions.iter().map(cell).collect()
     }
 
     #[inline]
     fn encode<'a>(
         &self,
-        cells: impl Iterator<Item = Cell<'a>>,
+        cells: impl Iterator<Item = Option<Raw<'a>>>,
         scratch: &mut String,
         out: &mut Vec<u8>,
     ) -> Result<(), Rejection> {
         let (start, mut rejection) = (out.len(), None);
         for ((index, column), cell) in self.settings.columns.iter().enumerate().zip(cells) {
-            let value = match self.raw(&cell, column.kind) {
+            let value = match self.tidied(cell, column.kind) {
                 Some(raw) => cast(raw, column, self.around, scratch).map(Some).map_err(Some),
                 None if column.required => Err(None),
                 None => Ok(None),
             };
             match value {
                 Ok(value) => self.encoder.value(index, value, out),
-                Err(refusal) => self.reject(&mut rejection, index, &cell, refusal),
+                Err(refusal) => self.reject(&mut rejection, index, cell, refusal),
             }
         }
         self.encoder.end_row(out);
@@ -166,13 +178,9 @@ impl Decoder {
     }
 
     /// The value to cast, or `None` for null.
-    #[inline]
-    fn raw<'a>(&self, cell: &'a Cell<'_>, kind: ColumnType) -> Option<Raw<'a>> {
-        let text = match cell {
-            Cell::Null => return None,
-            Cell::Json(json) => return Some(Raw::Json(json)),
-            Cell::Text(text) => &**text,
-        };
+    #[inline(always)]
+    fn tidied<'a>(&self, cell: Option<Raw<'a>>, kind: ColumnType) -> Option<Raw<'a>> {
+        let Some(Raw::Text(text)) = cell else { return cell };
         let is_text = matches!(kind, ColumnType::Text { .. });
         let trims = match self.layout.trim {
             Trim::None => false,
@@ -195,7 +203,7 @@ impl Decoder {
         &self,
         rejection: &mut Option<Rejection>,
         index: usize,
-        cell: &Cell<'_>,
+        cell: Option<Raw<'_>>,
         refusal: Option<Refusal>,
     ) {
         let (column, value) = (&self.settings.columns[index], kept(cell));
@@ -227,12 +235,8 @@ impl Decoder {
     }
 }
 
-fn kept(cell: &Cell<'_>) -> String {
-    let text = match cell {
-        Cell::Null => "",
-        Cell::Text(text) => text,
-        Cell::Json(json) => json,
-    };
+fn kept(value: Option<Raw<'_>>) -> String {
+    let text = value.map_or("", Raw::as_str);
     text[..text.floor_char_boundary(KEPT_VALUE)].to_owned()
 }
 

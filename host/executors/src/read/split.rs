@@ -23,14 +23,19 @@ pub(crate) struct Dialect {
 pub(crate) struct Field {
     start: usize,
     end: usize,
-    has_doubled_quotes: bool,
+    pub(crate) has_doubled_quotes: bool,
 }
 
 impl Field {
     #[inline]
-    pub(crate) fn text(self, record: &str, quote: Option<u8>) -> Cow<'_, str> {
+    pub(crate) fn as_written(self, record: &str) -> &str {
         // Fields end at ASCII bytes, and so between characters.
-        let text = record.get(self.start..self.end).unwrap_or_default();
+        record.get(self.start..self.end).unwrap_or_default()
+    }
+
+    #[inline]
+    pub(crate) fn text(self, record: &str, quote: Option<u8>) -> Cow<'_, str> {
+        let text = self.as_written(record);
         match quote.filter(|_| self.has_doubled_quotes) {
             Some(quote) => undoubled(text, quote).into(),
             None => text.into(),
@@ -138,10 +143,7 @@ impl Dialect {
                     return Split::Malformed(UNCLOSED);
                 }
             } else {
-                let len = bytes[at..end]
-                    .iter()
-                    .position(|byte| *byte == self.delimiter)
-                    .unwrap_or(end - at);
+                let len = field_len(&bytes[at..], self.delimiter, end - at);
                 fields.push(Field { start: at, end: at + len, has_doubled_quotes: false });
                 at += len;
             }
@@ -157,6 +159,23 @@ impl Dialect {
     fn padding(self, bytes: &[u8]) -> usize {
         bytes.iter().take_while(|byte| **byte == b' ' && self.delimiter != b' ').count()
     }
+}
+
+/// Where `delimiter` first is, or `max`. Fields are too short for a call to `memchr` to pay, so this
+/// looks at a word at a time.
+#[inline]
+fn field_len(bytes: &[u8], delimiter: u8, max: usize) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let mut len = 0;
+    while let Some(word) = bytes[len..].first_chunk().filter(|_| len < max) {
+        let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(delimiter));
+        let zero_bytes = differences.wrapping_sub(ONES) & !differences & (ONES << 7);
+        if zero_bytes != 0 {
+            return max.min(len + zero_bytes.trailing_zeros() as usize / 8);
+        }
+        len += 8;
+    }
+    (len..max).find(|at| bytes[*at] == delimiter).unwrap_or(max)
 }
 
 fn quoted(bytes: &[u8], opening: usize) -> Option<Field> {

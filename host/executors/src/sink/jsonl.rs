@@ -76,14 +76,15 @@ impl Sink for JsonLinesSink {
 
     fn write(&mut self, rows: &[u8], _: usize) -> std::result::Result<(), SinkError> {
         let Some(file) = &self.file else { return Ok(()) };
-        file.write_all_at(rows, self.length).map_err(|cause| self.broken(cause))?;
+        let written = file.write_all_at(rows, self.length).and_then(|()| file.sync_data());
+        written.map_err(|cause| self.broken(cause))?;
         self.length += rows.len() as u64;
         Ok(())
     }
 
     fn commit(&mut self, key: &str, checkpoint: &str) -> std::result::Result<(), SinkError> {
         let Some(file) = self.file.take() else { return Ok(()) };
-        let synced = file.sync_data().and_then(|()| extent(&file, self.length, true));
+        let synced = extent(&file, self.length, true);
         // If this fails, nothing says what the journal holds, and the next open must sort it out.
         let committed =
             synced.and_then(|extent| self.journal.commit(extent, Some((key, checkpoint))));

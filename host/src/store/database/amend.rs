@@ -8,7 +8,7 @@ use super::Database;
 use super::read::{ENTER_CHAPTERS, STEP};
 use crate::Status;
 use crate::error::Result;
-use crate::store::entry::{Undecodable, decode};
+use crate::store::entry::Undecodable;
 use crate::store::id::now_millis;
 use crate::store::{Bytes, Entry, IdRange, Pack, Query};
 
@@ -45,7 +45,7 @@ impl Change {
                 state.replays = state.replays.saturating_add(u32::from(*replayed));
             }
             Change::FailAgain { entry, dropped } => {
-                row.cause = decode::<Entry<'a>>(entry)?.cause;
+                row.cause = Entry::decode(entry)?.cause;
                 state.replays = state.replays.saturating_add(1);
                 if *dropped {
                     (state.status, state.note) =

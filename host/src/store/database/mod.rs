@@ -71,8 +71,8 @@ pub(super) struct Sealed {
 }
 
 impl Sealed {
-    pub(super) fn new(pack: &Pack) -> std::result::Result<Sealed, Undecodable> {
-        Ok(Sealed { stored: pack.compress(), digest: Digest::of(pack)? })
+    pub(super) fn new(pack: &Pack, digest: Digest) -> Sealed {
+        Sealed { stored: pack.compress(), digest }
     }
 }
 
@@ -199,7 +199,7 @@ impl Database {
         self.kv.remove(&mut transaction.batch, (DIGESTS, key))?;
         transaction.meta.rows -= old.rows();
         transaction.meta.bytes -= old.bytes;
-        let sealed = self.decoded(Sealed::new(new))?;
+        let sealed = Sealed::new(new, self.decoded(Digest::of(new))?);
         if !new.is_empty() {
             transaction.insert_pack(key, &sealed);
         }
@@ -258,7 +258,7 @@ impl Database {
         self.decoded(stored.ok_or(Undecodable).and_then(|stored| Pack::decompress(&stored)))
     }
 
-    pub(super) fn decoded<T>(&self, result: std::result::Result<T, Undecodable>) -> Result<T> {
+    fn decoded<T>(&self, result: std::result::Result<T, Undecodable>) -> Result<T> {
         result.map_err(|cause| Error::damaged(&self.dir.path, cause))
     }
 }

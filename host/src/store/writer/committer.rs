@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::Shared;
 use crate::error::{Error, Result};
-use crate::store::Pack;
 use crate::store::database::{Database, Sealed};
+use crate::store::{Digest, Pack};
 use crate::{StoreConfig, WhenFull};
 
 /// Rows become durable this soon even if nobody asks.
@@ -14,7 +14,7 @@ const TICK: Duration = Duration::from_millis(500);
 const EXPIRE_EVERY: Duration = Duration::from_secs(5);
 
 struct Round {
-    packs: Vec<Pack>,
+    packs: Vec<(Pack, Digest)>,
     /// The last id queued, if this round makes all of them durable.
     sync: Option<u128>,
     config: StoreConfig,
@@ -40,10 +40,12 @@ fn commit_until_closed(shared: &Shared) -> Result<()> {
         let round = next_round(shared, next_tick);
         let now = Instant::now();
         let expire = now >= next_expiry;
-        let sealed: std::result::Result<Vec<_>, _> = round.packs.iter().map(Sealed::new).collect();
+        let bytes: u64 = round.packs.iter().map(|(pack, _)| pack.bytes()).sum();
+        let seal = |(pack, digest)| Sealed::new(&pack, digest);
+        let sealed: Vec<_> = round.packs.into_iter().map(seal).collect();
         shared.with_database(|database| {
-            if !round.packs.is_empty() {
-                database.append(&database.decoded(sealed)?)?;
+            if !sealed.is_empty() {
+                database.append(&sealed)?;
             }
             retain(database, &round.config, expire)?;
             if round.sync.is_some() {
@@ -51,7 +53,7 @@ fn commit_until_closed(shared: &Shared) -> Result<()> {
                 stored_bytes().set(database.meta.bytes as f64);
             }
             let mut queue = shared.queue.lock();
-            queue.queued_bytes -= round.packs.iter().map(Pack::bytes).sum::<u64>();
+            queue.queued_bytes -= bytes;
             queue.stored_bytes = database.meta.bytes;
             queue.durable = round.sync.unwrap_or(queue.durable);
             Ok(())
@@ -69,8 +71,7 @@ fn next_round(shared: &Shared, tick: Instant) -> Round {
     let mut queue = shared.queue.lock();
     loop {
         let syncs = queue.closing || queue.sync_wanted > queue.durable || Instant::now() >= tick;
-        if syncs && !queue.filling.is_empty() {
-            let pack = std::mem::take(&mut queue.filling);
+        if syncs && let Some(pack) = queue.filling.close() {
             queue.full.push(pack);
         }
         if syncs || !queue.full.is_empty() {

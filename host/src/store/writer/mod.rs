@@ -16,9 +16,9 @@ use super::database::{Database, Removal};
 use super::directory::WriterDir;
 use super::id::{Ids, now_millis};
 use super::lock::{self, Ownership, Turn};
-use super::pack::Frame;
+use super::pack::OpenPack;
 use super::socket::Server;
-use super::{Outbox, Owner, Pack, Query, Request, Response, StoreDir};
+use super::{Digest, Entry, Outbox, Owner, Pack, Query, Request, Response, StoreDir};
 use crate::error::{AtPath, Error, Result};
 use crate::{StoreConfig, WhenFull};
 
@@ -57,8 +57,8 @@ pub(super) struct Shared {
 
 struct Queue {
     ids: Ids,
-    filling: Pack,
-    full: Vec<Pack>,
+    filling: OpenPack,
+    full: Vec<(Pack, Digest)>,
     /// Of rows that the database does not have yet, those in the committer's hands included.
     queued_bytes: u64,
     stored_bytes: u64,
@@ -81,7 +81,7 @@ impl Writer {
 
         let queue = Queue {
             ids: Ids::after(database.meta.last_id),
-            filling: Pack::default(),
+            filling: OpenPack::default(),
             full: Vec::new(),
             queued_bytes: 0,
             stored_bytes: database.meta.bytes,
@@ -113,17 +113,21 @@ impl Writer {
         })
     }
 
-    /// Queues an encoded entry, and returns its id.
-    pub(crate) fn append(&self, entry: &[u8]) -> Result<(u128, Wait)> {
-        let (now, bytes) = (now_millis(), (entry.len() + Frame::OVERHEAD) as u64);
-        let mut queue = self.shared.queue.lock();
-        queue.admit(bytes)?;
-        let id = queue.ids.next(now);
-        queue.filling.push(id, entry);
-        queue.queued_bytes += bytes;
+    /// Queues a row, and returns its id.
+    pub(crate) fn append(&self, entry: &Entry<'_>) -> Result<(u128, Wait)> {
+        let now = now_millis();
+        let queue = &mut *self.shared.queue.lock();
+        if let Some(failure) = &queue.failure {
+            return Err(failure.clone());
+        }
+        // A refused row must leave no trace: a mark may only name what the store has.
+        let mut ids = queue.ids.clone();
+        let id = ids.next(now);
+        let admit = |bytes| admit(&queue.config, queue.stored_bytes, queue.queued_bytes, bytes);
+        queue.queued_bytes += queue.filling.push(id, entry, admit)?;
+        queue.ids = ids;
         if queue.filling.is_full() {
-            let pack = std::mem::take(&mut queue.filling);
-            queue.full.push(pack);
+            queue.full.extend(queue.filling.close());
             self.shared.work_for_committer.notify_one();
         }
         Ok((id, if queue.queued_bytes > MAX_QUEUED { Wait::Room } else { Wait::Nothing }))
@@ -214,19 +218,16 @@ impl Drop for Writer {
     }
 }
 
-impl Queue {
-    fn admit(&self, bytes: u64) -> Result<()> {
-        let StoreConfig { writer, max_size, when_full, .. } = &self.config;
-        let held = match when_full {
-            WhenFull::Stop => self.stored_bytes + self.queued_bytes + bytes,
-            // The committer makes room as it writes, so this is over only when it could not.
-            WhenFull::Evict => self.stored_bytes.max(bytes),
-        };
-        match &self.failure {
-            Some(failure) => Err(failure.clone()),
-            None if held <= max_size.bytes() => Ok(()),
-            None => Err(Error::StoreFull { writer: writer.clone(), max_size: *max_size }),
-        }
+fn admit(config: &StoreConfig, stored: u64, queued: u64, bytes: u64) -> Result<()> {
+    let StoreConfig { writer, max_size, when_full, .. } = config;
+    let held = match when_full {
+        WhenFull::Stop => stored + queued + bytes,
+        // The committer makes room as it writes, so this is over only when it could not.
+        WhenFull::Evict => stored.max(bytes),
+    };
+    match held <= max_size.bytes() {
+        true => Ok(()),
+        false => Err(Error::StoreFull { writer: writer.clone(), max_size: *max_size }),
     }
 }
 
