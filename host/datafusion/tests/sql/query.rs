@@ -14,6 +14,13 @@ fn csv(project: &Project, sql: &str) -> String {
 }
 
 #[test]
+fn no_text_of_a_csv_is_a_formula_and_numbers_stay_numbers() {
+    let project = Project::new("");
+    record(&writer(&project, "orders"), "orders", "parse.columns", b"=1+1");
+    assert_eq!(csv(&project, "SELECT payload, -1 AS n FROM errors"), "payload,n\n'=1+1,-1\n");
+}
+
+#[test]
 fn remand_sql_hands_over_and_reads_all_writers() {
     let project = sample();
     let sql = "SELECT table_name, count(*) AS rows FROM errors GROUP BY 1 ORDER BY 1";

@@ -2,8 +2,11 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions, array_value_to_string};
 use datafusion::arrow::{csv, json};
@@ -20,6 +23,8 @@ const MAX_PADDED_WIDTH: usize = 80;
 pub(crate) enum Format {
     Aligned,
     Csv,
+    /// CSV for people, in which no text is a formula.
+    Spreadsheet,
     JsonLines,
 }
 
@@ -49,15 +54,14 @@ impl Renderer {
 
     pub(crate) fn render(&mut self, batch: &RecordBatch) -> Result<Vec<u8>> {
         let with_header = !std::mem::replace(&mut self.has_begun, true);
-        let mut text = Vec::new();
+        let (mut text, csv) = (Vec::new(), csv::WriterBuilder::new().with_header(with_header));
         let rendered = match self.format {
             Format::Aligned if batch.schema() == LogicalPlan::explain_schema() => {
                 plans(batch, &mut text)
             }
             Format::Aligned => self.align(batch, with_header, &mut text),
-            Format::Csv => {
-                csv::WriterBuilder::new().with_header(with_header).build(&mut text).write(batch)
-            }
+            Format::Csv => csv.build(&mut text).write(batch),
+            Format::Spreadsheet => defused(batch).and_then(|it| csv.build(&mut text).write(&it)),
             Format::JsonLines => {
                 let writer = json::WriterBuilder::new().with_explicit_nulls(true);
                 writer.build::<_, json::writer::LineDelimited>(&mut text).write(batch)
@@ -92,6 +96,25 @@ impl Renderer {
         }
         Ok(())
     }
+}
+
+/// A spreadsheet runs a cell that starts like a formula, unless an apostrophe stands first.
+fn defused(batch: &RecordBatch) -> std::result::Result<RecordBatch, ArrowError> {
+    let defuse = |cell: &str| {
+        let is_formula =
+            cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+        format!("{}{cell}", if is_formula { "'" } else { "" })
+    };
+    let mut columns = Vec::new();
+    for (field, mut array) in batch.schema_ref().fields().iter().zip(batch.columns().to_vec()) {
+        if array.data_type().is_string() || matches!(array.data_type(), DataType::Dictionary(..)) {
+            let text = cast(&array, &DataType::Utf8)?;
+            let cells = text.as_string::<i32>().iter().map(|cell| cell.map(defuse));
+            array = Arc::new(cells.collect::<StringArray>()) as ArrayRef;
+        }
+        columns.push((field.name(), array));
+    }
+    RecordBatch::try_from_iter(columns)
 }
 
 /// EXPLAIN's values are the only ones whose line breaks are not data.

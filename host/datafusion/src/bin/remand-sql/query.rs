@@ -17,7 +17,7 @@ Example:
 pub(crate) struct Query {
     /// The query; `DESCRIBE errors` lists the columns
     sql: String,
-    /// Print results as CSV
+    /// Print results as CSV that is safe to open in a spreadsheet
     #[arg(long)]
     csv: bool,
     #[command(flatten)]
@@ -26,7 +26,10 @@ pub(crate) struct Query {
 
 impl Query {
     pub(crate) async fn run(self, table: ErrorTable, json: bool) -> Result {
-        let format = Format::from_flags(self.csv, json)?;
+        let format = match Format::from_flags(self.csv, json)? {
+            Format::Csv => Format::Spreadsheet,
+            other => other,
+        };
         let session = errors::session(table, &self.limits.memory)?;
         let answer = async {
             let rows = sql::query(&session, &self.sql).await?.execute_stream().await?;
