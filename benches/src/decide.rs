@@ -1,5 +1,6 @@
 //! One decision on a 250-byte record. Every contestant is handed its class, code, message and payload.
 
+use std::cell::RefCell;
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,6 +11,7 @@ use remand::{Attempts, Class, Engine, Failure, Table};
 use crate::report::{Figure, medians, timed};
 use crate::{Result, work};
 
+const TURN: Duration = Duration::from_millis(300);
 const RHAI: &str = r#"fn decide(class, code, message, payload) {
     if class == "fatal" { 4 } else if code == "sink.unique" { 1 } else if message.contains("timeout") { 2 } else { 3 }
 }"#;
@@ -19,7 +21,7 @@ const LUA: &str = r#"return function(class, code, message, payload)
 end"#;
 
 /// Returns the decision's number in the ABI, or 0 if the call failed.
-type Decide<'a> = &'a mut dyn FnMut(Class, &str, &str, &str) -> u8;
+type Decide<'a> = &'a mut dyn FnMut(Class, &str, &str) -> u8;
 
 pub(crate) fn run() -> Result<Vec<Figure>> {
     let scratch = tempfile::tempdir()?;
@@ -31,48 +33,48 @@ pub(crate) fn run() -> Result<Vec<Figure>> {
     }
     let engine = Engine::open(config)?;
     let (search, class_and_code) = (engine.table("search")?, engine.table("class_and_code")?);
-    let mut bench = Bench::new(scratch.path());
+    let payload = work::payloads(1).remove(0);
 
-    let ours = bench.rule("remand", &mut |class, code, message, payload| {
-        ask(&search, class, code, message, payload)
-    })?;
-    let native = bench.rule("native", &mut |class, code, message, _| match () {
+    let mut remand =
+        |class, code: &str, message: &str| ask(&search, class, code, message, &payload);
+    let mut native = |class, code: &str, message: &str| match () {
         () if class == Class::Fatal => 4,
         () if code == "sink.unique" => 1,
         () => 3 - u8::from(message.contains("timeout")),
-    })?;
+    };
 
-    let (mut plugin, mut input) =
-        (extism::Plugin::new(std::fs::read(guest("extism"))?, [], false)?, [0; 1024]);
-    let extism = bench.rule("extism", &mut |class, code, message, payload| {
-        let Ok(input) = postcard::to_slice(&(class.as_str(), code, message, payload), &mut input)
-        else {
-            return 0;
-        };
+    let mut plugin = extism::Plugin::new(std::fs::read(guest("extism"))?, [], false)?;
+    let mut input = [0; 1024];
+    let mut extism = |class: Class, code: &str, message: &str| {
+        let input = postcard::to_slice(&(class.as_str(), code, message, &payload), &mut input);
+        let Ok(input) = input else { return 0 };
         plugin.call::<&[u8], &[u8]>("decide", input).map_or(0, |answer| answer[0])
-    })?;
+    };
 
     let interpreter = rhai::Engine::new();
     let (script, mut scope) = (interpreter.compile(RHAI)?, rhai::Scope::new());
-    let rhai = bench.rule("rhai", &mut |class, code, message, payload| {
-        let arguments = [class.as_str(), code, message, payload].map(rhai::ImmutableString::from);
+    let mut rhai = |class: Class, code: &str, message: &str| {
+        let arguments = [class.as_str(), code, message, &payload].map(rhai::ImmutableString::from);
         let options = rhai::CallFnOptions::new().eval_ast(false);
-        interpreter
-            .call_fn_with_options::<i64>(options, &mut scope, &script, "decide", arguments)
-            .unwrap_or(0) as u8
-    })?;
+        let decided =
+            interpreter.call_fn_with_options(options, &mut scope, &script, "decide", arguments);
+        decided.unwrap_or(0i64) as u8
+    };
 
     let interpreter = mlua::Lua::new();
     let function: mlua::Function = interpreter.load(LUA).eval()?;
-    let lua = bench.rule("lua", &mut |class, code, message, payload| {
-        function.call((class.as_str(), code, message, payload)).unwrap_or(0)
-    })?;
+    let mut lua = |class: Class, code: &str, message: &str| {
+        function.call((class.as_str(), code, message, payload.as_str())).unwrap_or(0)
+    };
 
-    let payload = bench.payload.clone();
-    let lazy = bench.time("class_and_code", || {
-        ask(&class_and_code, Class::Data, work::CODE, work::MESSAGE, &payload)
-    })?;
-    let empty = bench.empty_call()?;
+    let rules: [Decide<'_>; 5] = [&mut remand, &mut native, &mut extism, &mut rhai, &mut lua];
+    let [remand, native, extism, rhai, lua] = rules.map(checked);
+    let mut lazy =
+        |class, code: &str, message: &str| ask(&class_and_code, class, code, message, &payload);
+    let [ours, native, extism, rhai, lua, lazy, empty] = in_turns(
+        scratch.path(),
+        [remand, native, extism, rhai, lua, &mut lazy, &mut empty_call()?],
+    )?;
 
     let on_threads = |threads: usize| {
         let share = || {
@@ -110,69 +112,48 @@ fn guest(name: &str) -> PathBuf {
         .join(format!("benches/guests/target/wasm32-unknown-unknown/release/rule_for_{name}.wasm"))
 }
 
-struct Bench {
-    criterion: Criterion,
-    results: PathBuf,
-    payload: String,
+/// Checks all four of a rule's answers.
+fn checked(decide: Decide<'_>) -> Decide<'_> {
+    let cases = [
+        (Class::Data, "sink.unique", ""),
+        (Class::Data, "x", "a timeout"),
+        (Class::Data, "x", ""),
+        (Class::Fatal, "x", ""),
+    ];
+    assert_eq!(cases.map(|(class, code, message)| decide(class, code, message)), [1, 2, 3, 4]);
+    decide
 }
 
-impl Bench {
-    fn new(scratch: &Path) -> Bench {
-        let results = scratch.join("criterion");
-        let criterion =
-            Criterion::default().output_directory(&results).warm_up_time(Duration::from_secs(1));
-        Bench {
-            criterion: criterion.measurement_time(Duration::from_secs(3)),
-            results,
-            payload: work::payloads(1).remove(0),
-        }
-    }
+fn empty_call() -> Result<impl FnMut(Class, &str, &str) -> u8> {
+    let engine = wasmtime::Engine::new(wasmtime::Config::new().consume_fuel(true))?;
+    let module = wat::parse_str(r#"(func (export "f") (result i32) i32.const 3)"#)?;
+    let module = wasmtime::Module::new(&engine, module)?;
+    let mut store = wasmtime::Store::new(&engine, ());
+    let instance = wasmtime::Instance::new(&mut store, &module, &[])?;
+    let call = instance.get_typed_func::<(), i32>(&mut store, "f")?;
+    Ok(move |_, _: &str, _: &str| {
+        store.set_fuel(10_000_000).and_then(|()| call.call(&mut store, ())).unwrap_or(0) as u8
+    })
+}
 
-    /// Checks all four of the rule's answers, then times its longest path.
-    fn rule(&mut self, name: &str, decide: Decide<'_>) -> Result<Duration> {
-        let payload = self.payload.clone();
-        let cases = [
-            (Class::Data, "sink.unique", ""),
-            (Class::Data, "x", "a timeout"),
-            (Class::Data, "x", ""),
-            (Class::Fatal, "x", ""),
-        ];
-        assert_eq!(
-            cases.map(|(class, code, message)| decide(class, code, message, &payload)),
-            [1, 2, 3, 4],
-            "{name}"
-        );
-        self.time(name, || {
-            decide(
-                black_box(Class::Data),
-                black_box(work::CODE),
-                black_box(work::MESSAGE),
-                &payload,
-            )
-        })
-    }
-
-    fn empty_call(&mut self) -> Result<Duration> {
-        let engine = wasmtime::Engine::new(wasmtime::Config::new().consume_fuel(true))?;
-        let module = wasmtime::Module::new(
-            &engine,
-            wat::parse_str("(func (export \"f\") (result i32) i32.const 3)")?,
-        )?;
-        let mut store = wasmtime::Store::new(&engine, ());
-        let call = wasmtime::Instance::new(&mut store, &module, &[])?
-            .get_typed_func::<(), i32>(&mut store, "f")?;
-        self.time("empty", || {
-            store.set_fuel(10_000_000).and_then(|()| call.call(&mut store, ())).unwrap_or(0) as u8
-        })
-    }
-
-    fn time(&mut self, name: &str, mut work: impl FnMut() -> u8) -> Result<Duration> {
-        self.criterion.bench_function(name, |bencher| bencher.iter(|| assert_eq!(work(), 3)));
-        let estimates: serde_json::Value = serde_json::from_slice(&std::fs::read(
-            self.results.join(name).join("new/estimates.json"),
-        )?)?;
+/// Times the rule's longest path with criterion, in many short turns.
+fn in_turns<const N: usize>(scratch: &Path, contestants: [Decide<'_>; N]) -> Result<[Duration; N]> {
+    let turn = |decide: &RefCell<Decide<'_>>| {
+        let results = tempfile::tempdir_in(scratch)?;
+        let criterion = Criterion::default().output_directory(results.path()).nresamples(1001);
+        let criterion = criterion.warm_up_time(TURN / 4).measurement_time(TURN);
+        let mut decide = decide.borrow_mut();
+        criterion.sample_size(20).bench_function("turn", |bencher| {
+            let (class, code, message) = black_box((Class::Data, work::CODE, work::MESSAGE));
+            bencher.iter(|| assert_eq!(decide(class, code, message), 3));
+        });
+        let estimates = std::fs::read(results.path().join("turn/new/estimates.json"))?;
+        let estimates: serde_json::Value = serde_json::from_slice(&estimates)?;
         let nanos =
             estimates["median"]["point_estimate"].as_f64().ok_or("criterion gave no median")?;
         Ok(Duration::from_secs_f64(nanos / 1e9))
-    }
+    };
+    let contestants = contestants.map(RefCell::new);
+    let turns = contestants.each_ref().map(|decide| move || turn(decide));
+    medians(11, turns.each_ref().map(|turn| turn as _))
 }

@@ -55,8 +55,8 @@ pub(crate) fn into_json_lines() -> Result<Vec<Figure>> {
 
 pub(crate) fn into_postgres() -> Result<Vec<Figure>> {
     let server = Postgres::new();
-    let race = |share: f64, peer: &dyn Fn(&Project) -> Command| {
-        let (mut project, bad) = project(POSTGRES, ROWS, share, "-1.00");
+    let race = |rows: u64, share: f64, rounds: usize, peer: &dyn Fn(&Project) -> Command| {
+        let (mut project, bad) = project(POSTGRES, rows, share, "-1.00");
         project.set_env("PG", server.url());
         let into_new_table = |load: &dyn Fn() -> Result<Duration>| {
             server.sql(&format!(
@@ -65,25 +65,27 @@ pub(crate) fn into_postgres() -> Result<Vec<Figure>> {
             ));
             server.sql("CHECKPOINT");
             let time = load()?;
-            assert_eq!(server.sql("SELECT count(*) FROM orders").parse::<u64>()?, ROWS - bad);
+            assert_eq!(server.sql("SELECT count(*) FROM orders").parse::<u64>()?, rows - bad);
             Ok(time)
         };
         medians(
-            3,
-            [&|| into_new_table(&|| load(&project, ROWS, bad)), &|| {
+            rounds,
+            [&|| into_new_table(&|| load(&project, rows, bad)), &|| {
                 into_new_table(&|| Ok(run(&mut peer(&project))?.0))
             }],
         )
     };
-    let [clean, copy] = race(0.0, &|project| {
+    let [clean, copy] = race(ROWS, 0.0, 3, &|project| {
         let mut psql = server.psql();
         psql.args(["-c", r"\copy orders FROM 'in.csv' (FORMAT csv, HEADER)"])
             .current_dir(project.path(""));
         psql
     })?;
-    let [dirty, pgloader] = race(0.01, &|project| {
+    let [dirty, pgloader] = race(ROWS / 10, 0.01, 1, &|project| {
         let (file, url) = (project.path("in.csv"), server.url());
-        let options = "skip header = 1, fields terminated by ',', on error resume next";
+        // It is slower still with its default batches of 25,000.
+        let options =
+            "skip header = 1, fields terminated by ',', on error resume next, batch rows = 100";
         project.write(
             "in.load",
             format!(
@@ -97,7 +99,13 @@ pub(crate) fn into_postgres() -> Result<Vec<Figure>> {
     })?;
     Ok(vec![
         Figure::race("`load`, 1M rows to PostgreSQL", clean, r"psql's \copy", copy, 1.0 / 1.3),
-        Figure::race("The same, 1% breaking a CHECK", dirty, "pgloader", pgloader, 3.0),
+        Figure::race(
+            "100k rows to PostgreSQL, 1% breaking a CHECK",
+            dirty,
+            "pgloader",
+            pgloader,
+            3.0,
+        ),
     ])
 }
 

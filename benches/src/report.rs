@@ -35,6 +35,15 @@ impl Figure {
         }
     }
 
+    /// A figure with no aim.
+    pub(crate) fn plain(work: &str, time: Duration) -> Figure {
+        Figure {
+            ours: format!("{time:.2?}"),
+            aim: String::new(),
+            ..Figure::bound(work, 0.0, 0.0, "")
+        }
+    }
+
     /// A figure that must stay under a bound.
     pub(crate) fn bound(work: &str, value: f64, max: f64, unit: &str) -> Figure {
         Figure {

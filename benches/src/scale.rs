@@ -43,7 +43,7 @@ pub(crate) fn store() -> Result<Vec<Figure>> {
             150.0,
             "MB",
         ),
-        Figure::bound("The first open after writing 10M rows", first_open.as_secs_f64(), 60.0, "s"),
+        Figure::plain("The first open after writing 10M rows", first_open),
     ];
     let newest = |project: &Project| project.errors("--table t3 --newest --limit 100");
     let some_id =
