@@ -1,6 +1,8 @@
 //! Remand's integration tests: one binary, with a file for each subject. `tests/run` installs what
 //! they need.
 
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails, in its helpers too")]
+
 mod abi;
 mod authoring;
 mod budgets;

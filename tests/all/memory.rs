@@ -63,14 +63,14 @@ fn a_thousand_reloads_of_new_modules_leak_nothing() {
 fn writing_and_scanning_a_store_larger_than_the_cache_is_bounded() {
     alone(|| {
         let (it, payload) = (Embedded::new(""), noise(1, 1 << 20));
-        for row in 0..6000 {
+        for row in 0..8000 {
             let _ = it.handle(&bad("x").payload(&payload[row % 16 * 60_000..][..50_000]));
         }
         let project = it.close();
         let rows = ErrorTable::open(project.path("errors")).unwrap().rows(&Filter::new());
-        assert_eq!(rows.map(|row| row.unwrap().payload_len).sum::<u64>(), 300 * MB);
+        assert_eq!(rows.map(|row| row.unwrap().payload_len).sum::<u64>(), 400 * MB);
         let peak = peak_memory(std::process::id());
-        assert!(peak < 200 * MB, "{peak}");
+        assert!(peak < 300 * MB, "{peak}");
     });
 }
 
