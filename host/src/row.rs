@@ -299,7 +299,9 @@ impl Serialize for Row {
         fields!(payload_len, truncated, redacted);
         let edited = self.edited_payload.as_deref();
         text_or_base64(&mut json, ["edited_payload", "edited_payload_base64"], edited)?;
-        fields!(attempts, policy, policy_sha256, decision, reason, fault, status, replays, note);
+        fields!(attempts, policy, policy_sha256, decision);
+        json.serialize_entry("reason", &Some(&self.reason).filter(|it| !it.is_empty()))?;
+        fields!(fault, status, replays, note);
         json.serialize_entry("updated", &self.updated.map(Rfc3339))?;
         json.end()
     }

@@ -90,7 +90,7 @@ fn the_summary_groups_causes_and_shows_when_each_began() {
         [&early["code"], &early["column"], &early["example"]],
         ["cast.invalid", "amount", "n/a"]
     );
-    assert_eq!([&early["count"], &late["count"], &late["timeline"][0]], [3, 1, 0]);
+    assert_eq!([&early["rows"], &late["rows"], &late["timeline"][0]], [3, 1, 0]);
     assert!(early["timeline"][0] != 0);
     project.run("errors summary").exits(0).says("█···").says("···█");
 }

@@ -63,3 +63,11 @@ fn edits_reach_only_an_executor_that_accepts_them() {
     assert_eq!(edits, [("amount", Some("still bad")), ("name", None)]);
     assert_eq!(it.table.repaired(attempts).unwrap(), Some(it.rows()[1].id));
 }
+
+#[test]
+fn an_edit_of_no_column_is_named_in_the_row() {
+    let project = loader(&rules("{ decide = 'retry', set_null = ['amout'] }"), "");
+    project.write("in.csv", format!("{HEADER}1,a,n/a\n2,b,1\n"));
+    project.run("load t in.csv").exits(0);
+    assert_has(&project.errors("")[0]["message"], "`amout`, which is no column");
+}

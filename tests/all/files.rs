@@ -62,6 +62,19 @@ fn an_ordinary_file_gives_the_result_of_a_clean_one_and_says_what_was_detected()
 #[test]
 fn blank_rows_are_counted_apart() {
     assert_eq!(load("", "in.csv", format!("{CLEAN}\n,,\n")).0.json()["blank"], 2);
+    let (done, _) = load("skip_blank_rows = false", "in.csv", format!("{CLEAN},,\n"));
+    assert_eq!(counts(&done.json()), [4, 2, 2, 0]);
+}
+
+#[test]
+fn where_files_were_joined_no_record_is_taken_for_a_title() {
+    let (_, project) = load("", "in.csv", CLEAN.repeat(2));
+    assert_eq!(numbers(&project.errors("--code parse.repeated_header"), "line"), [5]);
+    assert_eq!(project.written().len(), 4);
+    load("", "in.csv", CLEAN.replace("amount", "amt") + CLEAN)
+        .0
+        .exits(2)
+        .says("no column `amount`");
 }
 
 #[test]
@@ -134,6 +147,7 @@ fn each_flaw_of_a_json_line_has_its_own_code() {
         &deep,
         "{\"other\":1}",
         "{\"ID\":2}",
+        "{\"ID\":3,\"Id\":4}",
     ];
     let (_, project) = load("", "in.jsonl", lines.join("\r\n"));
     let codes = [
@@ -142,6 +156,7 @@ fn each_flaw_of_a_json_line_has_its_own_code() {
         "parse.duplicate_key",
         "parse.too_deep",
         "parse.columns",
+        "parse.duplicate_key",
     ];
     assert_eq!(texts(&project.errors(""), "code"), codes);
     assert_eq!(numbers(&project.written(), "id"), [1, 2]);

@@ -104,7 +104,7 @@ fn a_message_that_two_workers_recorded_is_one_row() {
     project.run("consume t --worker a").exits(3);
     project.run("consume t --worker b").exits(3);
     assert_eq!(project.errors("").len(), 2);
-    assert_eq!(server.sql("SELECT writer, sequence FROM remand_errors"), "a|1");
+    assert_eq!(server.sql("SELECT writer, sequence FROM remand_errors"), "b|1");
 }
 
 #[test]

@@ -61,3 +61,19 @@ fn the_starter_config_is_sound_and_is_never_overwritten() {
     project.run("init").exits(2).says("is left as it is");
     assert_eq!(project.read("remand.toml"), "# mine");
 }
+
+#[test]
+fn a_title_above_two_columns_is_no_header() {
+    assert_eq!(infer("in.csv", "Sales report,\nid,name\n1,a\n2,b\n").1, [2, 2, 0, 0]);
+}
+
+#[test]
+fn what_the_config_will_not_load_is_said() {
+    for (file, note) in
+        [("a,b\n1,2,3\n4,5,6\n", "2 of 2 records"), ("a,b,b\n1,2,3\n", "`b`, are left out")]
+    {
+        let project = Project::empty();
+        project.write("in.csv", file);
+        project.run("init --from in.csv").exits(0).says(note);
+    }
+}

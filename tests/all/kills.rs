@@ -6,7 +6,8 @@ use fastrand::Rng;
 use remand_tests::{Project, Running, Signal, wait_until};
 
 use crate::support::{
-    assert_loaded, counts, loader, numbers, orders, probe, rules, sized, wait_for_rows,
+    HEADER, LiveLoad, assert_loaded, counts, loader, numbers, orders, probe, rules, sized, texts,
+    wait_for_rows,
 };
 
 /// Runs `command` and kills it at a seeded moment: soon after `progress` moves, or during start-up.
@@ -137,4 +138,63 @@ fn a_file_that_was_mended_or_has_grown_goes_on_only_when_asked() {
     project.run("load t in.csv").exits(2).says("--continue");
     project.run("load t in.csv --continue").exits(0);
     assert_loaded(&project, 5, |_| false);
+}
+
+#[test]
+fn a_file_mended_where_it_was_loaded_is_refused_and_force_dismisses_its_rows_alone() {
+    let project = loader("", "");
+    project.write("in.csv", format!("{HEADER}8,yesterday,1\n9,yesterday,n/a\n"));
+    project.run("load t in.csv").exits(0);
+    project.write("in.csv", orders(3, |id| id != 2));
+    project.run("load t in.csv").exits(0);
+
+    project.write("in.csv", orders(3, |id| id == 3));
+    project.run("load t in.csv").exits(2).says("records that are in the sink");
+    assert_eq!(numbers(&project.written(), "id"), [8, 2]);
+    project.run("load t in.csv --force").exits(0).says("dismissed 2");
+    project.run("load t in.csv --force").exits(0).says("dismissed 1");
+    assert_eq!(texts(&project.errors("--status open"), "payload"), ["9,yesterday,n/a", "3,n3,n/a"]);
+}
+
+#[test]
+fn half_a_record_from_a_pipe_that_the_same_signal_ended_is_not_loaded() {
+    let project = loader("", "");
+    let mut load = LiveLoad::start(&project, "");
+    load.send("1,cut,12");
+    // The worse order: the pipe ends first.
+    drop(load.0.0.stdin.take());
+    load.0.signal(Signal::INT);
+    assert_eq!(load.0.wait().code(), Some(130));
+    assert_eq!(numbers(&project.written(), "id"), [0]);
+}
+
+#[test]
+fn a_kill_in_the_first_batch_of_a_grown_file_leaves_one_row() {
+    let project = loader(&rules("{ column = 'id', decide = 'retry', backoff = '30s' }"), "");
+    project.write("in.csv", orders(1, |_| false));
+    project.run("load t in.csv").exits(0);
+    project.write("in.csv", orders(6, |id| id == 2).replace("4,n4", "four,n4"));
+    let running = project.start("stuck", "load t in.csv --continue");
+    wait_for_rows(&project, 1);
+    drop(running);
+    finish_after_being_stuck(&project);
+}
+
+#[test]
+fn the_row_of_a_first_record_that_escalated_outlives_its_file() {
+    let project = loader("policy = 'builtin:escalate'", "");
+    project.write("in.csv", orders(1, |_| true));
+    project.run("load t in.csv").exits(3);
+    project.write("in.csv", format!("{HEADER}7,a,1\n"));
+    project.run("load t in.csv").exits(0);
+    assert_eq!(texts(&project.errors(""), "payload"), ["1,n1,n/a"]);
+}
+
+#[test]
+fn a_signal_stops_a_load_that_still_waits_for_its_header() {
+    let project = loader("", "");
+    let mut load = project.start("load", "load t");
+    wait_until("it has its sink", || project.path("out.jsonl").exists());
+    load.signal(Signal::TERM);
+    assert_eq!(load.wait().code(), Some(143));
 }

@@ -207,6 +207,79 @@ fn an_upsert_keeps_the_order_of_a_key_and_never_lets_an_old_version_win() {
 }
 
 #[test]
+fn a_replay_keeps_the_order_of_a_key_within_a_file_and_between_files() {
+    let server = server_with(
+        "CREATE TABLE orders (id int PRIMARY KEY, name text CONSTRAINT fussy CHECK (name <> 'old'), amount numeric)",
+    );
+    let project = loader_into(&server, "", "");
+    project.reconfigure("table = 'orders'", "table = 'orders', key = ['id']");
+    for records in ["8,a,1\n1,old,1\n1,new,n/a\n2,old,n/a\n", "2,new,n/a\n9,a,1\n"] {
+        project.write("in.csv", format!("{HEADER}{records}"));
+        project.run("load t in.csv").exits(0);
+    }
+    server.sql("ALTER TABLE orders DROP CONSTRAINT fussy");
+    project.reconfigure("[load.t]", "[load.t]\nnull = ['n/a']");
+    assert_eq!(project.json("replay t")["resolved"], 4);
+    assert_eq!(server.sql("SELECT name FROM orders WHERE id < 3"), "new\nnew");
+}
+
+#[test]
+fn a_row_that_a_trigger_discards_is_recorded() {
+    for keys in ["", ", key = ['id']", ", key = ['id'], version = 'amount'"] {
+        let server = server_with(
+            "CREATE TABLE orders (id int PRIMARY KEY, name text, amount numeric);
+             CREATE FUNCTION discard() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RETURN NULL; END $$;
+             CREATE TRIGGER discard BEFORE INSERT ON orders FOR EACH ROW WHEN (NEW.id % 700 = 2) EXECUTE FUNCTION discard()",
+        );
+        let project = loader_into(&server, "", "");
+        project.reconfigure("'orders'", &format!("'orders', checkpoint_table = 'marks'{keys}"));
+        project.write("in.csv", orders(1500, |_| false));
+        assert_eq!(counts(&project.json("load t in.csv")), [1500, 1497, 3, 0]);
+        assert_eq!(numbers(&project.errors("--code sink.rejected"), "line"), [3, 703, 1403]);
+        assert_each_once(&server, 1497);
+        assert_eq!(server.sql("SELECT key FROM marks"), "load t in.csv");
+    }
+}
+
+#[test]
+fn the_database_never_rounds_or_shifts_a_value() {
+    let server = server_with("CREATE DOMAIN tenths AS numeric(5,1); CREATE DOMAIN price AS tenths");
+    let project = |declared: &str, column: &str| {
+        server.sql(&format!(
+            "DROP TABLE IF EXISTS orders; CREATE TABLE orders (id int, name text, amount {column})"
+        ));
+        let project = loader_into(&server, "", "");
+        project.reconfigure("decimal(10,2)", declared);
+        project
+    };
+    for (declared, column) in
+        [("decimal(5,2)", "price"), ("double", "real"), ("timestamp", "timestamptz")]
+    {
+        project(declared, column).run("check").exits(2).says("silently change");
+    }
+    let project = project("timestamp", "timestamp(1)");
+    project.write(
+        "in.csv",
+        format!("{HEADER}1,a.25,2024-12-31 23:59:59.50\n2,b,2024-12-31 23:59:59.96\n3,c,\n"),
+    );
+    assert_eq!(counts(&project.json("load t in.csv")), [3, 2, 1, 0]);
+    assert_eq!(numbers(&project.errors("--code sink.range --column amount"), "line"), [3]);
+}
+
+#[test]
+fn two_stores_keep_their_replays_apart() {
+    let server = server_with(TABLE);
+    for file in ["a.csv", "b.csv"] {
+        let project = loader_into(&server, "", "");
+        project.write(file, orders(2, |id| id == 2));
+        project.run(&format!("load t {file}")).exits(0);
+        project.reconfigure("[load.t]", "[load.t]\nnull = ['n/a']");
+        assert_eq!(project.json("replay t")["resolved"], 1);
+    }
+    assert_eq!(server.sql("SELECT count(*) FROM remand_checkpoints WHERE key LIKE 'replay%'"), "2");
+}
+
+#[test]
 fn a_dry_run_meets_the_real_constraints_and_leaves_nothing() {
     let server =
         server_with("CREATE TABLE orders (id int CHECK (id < 3), name text, amount numeric)");
@@ -216,7 +289,10 @@ fn a_dry_run_meets_the_real_constraints_and_leaves_nothing() {
     project.reconfigure("[load.t]", "[load.t]\nnull = ['n/a']");
     let (before, report) = (project.errors(""), project.json("replay t --dry-run"));
     assert_eq!([&report["resolved"], &report["failed"]], [1, 1]);
-    assert_eq!((project.errors(""), row_count(&server)), (before, 1));
+    assert_eq!(row_count(&server), 1);
+    server.sql("DROP TABLE orders");
+    project.run("replay t --dry-run").exits(1).says("does not exist");
+    assert_eq!(project.errors(""), before);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use remand_tests::Project;
 use serde_json::{Value, json};
 
 use crate::kills::{run_and_kill, sink_len};
-use crate::support::{HEADER, loader, numbers, orders, texts};
+use crate::support::{HEADER, LiveLoad, loader, numbers, orders, texts};
 
 fn loaded(table: &str, load: &str, file: impl AsRef<[u8]>) -> Project {
     let project = loader(table, load);
@@ -144,4 +144,56 @@ fn no_cell_of_a_csv_export_is_a_formula() {
         csv::Reader::from_reader(export.as_bytes()).into_records().map(Result::unwrap).collect();
     assert_eq!(rows.len(), 4);
     assert!(rows.iter().flatten().all(|cell| !cell.trim_start().starts_with(['=', '+', '-', '@'])));
+}
+
+#[test]
+fn a_correction_of_a_cut_payload_is_sent_only_when_it_is_said_to_be_whole() {
+    let flags =
+        [("csv", r#""false""#, "TRUE"), ("jsonl", r#""truncated":true"#, r#""truncated":false"#)];
+    for (format, cut, whole) in flags {
+        let file = format!("{HEADER}1,a,1\nx,b,12345\n");
+        let project = loaded("settings.keep_bytes = 7", "", file);
+        let export = project.run(&format!("errors export --format {format}")).exits(0).out;
+        project.write("fixed", export.replace("x,b,123", "2,b,123"));
+        project.run("replay t --edited fixed").exits(0).says("1 skipped").says("whole record");
+        project.write("fixed", export.replace("x,b,123", "2,b,12345").replace(cut, whole));
+        assert_eq!(replay(&project, "--edited fixed"), [1, 1, 0, 0]);
+        assert_eq!(project.written()[1]["amount"], 12345);
+    }
+}
+
+#[test]
+fn a_wrong_correction_shows_in_the_next_export_and_can_be_taken_back() {
+    for format in ["jsonl", "csv"] {
+        let project = loaded("", "", orders(2, |id| id == 2));
+        let export = || project.run(&format!("errors export --format {format}")).exits(0).out;
+        project.write("before", export());
+        project.write("wrong", export().replace("2,n2,n/a", "2,n2,oops"));
+        assert_eq!(replay(&project, "--edited wrong"), [1, 0, 1, 0]);
+        accept_na(&project);
+        project.write("after", export());
+        assert!(project.read("after").contains("2,n2,oops"));
+        assert_eq!(replay(&project, "--edited after"), [1, 0, 1, 0]);
+        assert_eq!(replay(&project, "--edited before"), [1, 1, 0, 0]);
+        assert_eq!(project.written()[1]["amount"], Value::Null);
+    }
+}
+
+#[test]
+fn every_row_of_a_corrected_file_is_counted() {
+    let project = loaded("", "", orders(3, |id| id > 1));
+    let export = project.run("errors export --format csv").exits(0).out;
+    project.write("fixed", export.replace("2,n2,n/a", "2,n2,1").replace("3,n3,n/a", ""));
+    assert_eq!(replay(&project, "--edited fixed"), [1, 1, 0, 1]);
+    assert_eq!(replay(&project, "--edited fixed"), [0, 0, 0, 2]);
+}
+
+#[test]
+fn the_row_that_stopped_a_pipe_can_be_replayed() {
+    let project = loader("policy = 'builtin:escalate'", "");
+    let mut load = LiveLoad::start(&project, "");
+    load.send("1,a,n/a\n");
+    assert_eq!(load.0.wait().code(), Some(3));
+    accept_na(&project);
+    assert_eq!(replay(&project, ""), [1, 1, 0, 0]);
 }

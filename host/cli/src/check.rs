@@ -61,7 +61,14 @@ impl Check {
             return out.json(&serde_json::json!({ "tables": tables }));
         }
         for Checked { table, sink, settings } in tables {
-            out.line(sink.map_or(table.clone(), |sink| format!("{table}, into {sink}")))?;
+            out.line(match sink {
+                Some(sink) => format!("{table}, into {sink}"),
+                // It may be an embedder's, or a misspelling of one that is loaded.
+                None if !pipelines.is_empty() && !table.contains('*') => {
+                    format!("{table}, which no `[load]` section names")
+                }
+                None => table,
+            })?;
             let shown = settings
                 .into_iter()
                 .filter(|it| self.all || it.key == "policy" || !it.is_default());

@@ -26,9 +26,10 @@ pub(crate) fn report(result: Result) -> ExitCode {
         Err(Exit::Failed(message)) => (1, message),
         Err(Exit::Usage(message)) => (2, message),
         Err(Exit::Escalated(message)) => (3, message),
-        Err(Exit::Signalled(signal)) => {
-            (128 + signal, "interrupted; the same command goes on from here".into())
-        }
+        Err(Exit::Signalled(signal)) => (
+            128 + signal,
+            "interrupted; unless it reads a pipe, the same command goes on from here".into(),
+        ),
     };
     output::tell(format_args!("error: {message}"));
     ExitCode::from(code)

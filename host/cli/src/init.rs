@@ -8,7 +8,7 @@ use clap::Args;
 
 use crate::cli::Context;
 use crate::exit::{Exit, Result};
-use crate::output::shell_word;
+use crate::output::{shell_word, tell};
 
 const STARTER: &str = include_str!("../templates/remand.toml");
 
@@ -41,17 +41,17 @@ impl Init {
                     shell_word(&table),
                     shell_word(&file.to_string_lossy())
                 );
-                (
-                    remand_executors::infer_config(&table, file)?,
-                    format!("Look over its types, then: {load}"),
-                )
+                let warn = |warning: &str| tell(format_args!("note: {warning}"));
+                let text = remand_executors::infer_config(&table, file, warn)?;
+                (text, format!("Look over its types, then: {load}"))
             }
         };
         let path = &context.config_path;
         File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(
             |cause| match cause.kind() {
                 ErrorKind::AlreadyExists => Exit::Usage(format!(
-                    "{} exists, and is left as it is; --config names another",
+                    "{} exists, and is left as it is; to add a table, name another file with --config, \
+                     and copy the table's sections from there",
                     path.display()
                 )),
                 _ => Exit::failed(path.display(), cause),

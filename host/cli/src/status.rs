@@ -89,7 +89,9 @@ pub(crate) fn reload(context: &mut Context) -> Result {
     let text = match (reloaded.is_empty(), refused.is_empty()) {
         (true, true) => "No writer is running.".to_owned(),
         (true, false) => "Not reloaded; the old config stands.".to_owned(),
-        (false, _) => format!("Reloaded: {}", reloaded.join(", ")),
+        (false, _) => {
+            format!("Reloaded: {}. `[load]` sections wait for the next start.", reloaded.join(", "))
+        }
     };
     context.out.report(&json!({ "reloaded": reloaded, "refused": names }), text)?;
     refused.into_iter().try_for_each(|(_, answer)| answer.map_err(Exit::from))

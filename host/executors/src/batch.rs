@@ -7,11 +7,10 @@ use remand::{Class, Edit, Failure, Origin, Size};
 
 use crate::decode::{Decoder, Rejection};
 use crate::read::{Flaw, Record};
+use crate::saved::READING;
 
 /// A batch ends here even if it is short of its number of records.
-const MAX_BYTES: usize = 8 << 20;
-/// The attribute that names a row's saved layout.
-pub(crate) const LAYOUT: &str = "layout";
+pub(crate) const MAX_BYTES: usize = 8 << 20;
 
 /// What all records of a batch share.
 #[derive(Debug)]
@@ -20,7 +19,7 @@ pub(crate) struct Provenance {
     /// The file or stream.
     pub(crate) source: String,
     pub(crate) is_stream: bool,
-    pub(crate) layout_name: Option<String>,
+    pub(crate) reading: Option<String>,
 }
 
 #[derive(Debug)]
@@ -183,8 +182,8 @@ impl Batch {
         for (column, value) in columns {
             failure = failure.column(&self.from.decoder.settings.columns[*column].name, value);
         }
-        if let Some(name) = &self.from.layout_name {
-            failure = failure.attribute(LAYOUT, name);
+        if let Some(reading) = &self.from.reading {
+            failure = failure.attribute(READING, reading);
         }
         self.origin(index).into_iter().fold(failure, Failure::origin)
     }

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::batch::{Batch, State};
 use crate::error::{Error, Result};
-use crate::sink::{Begun, Sink, SinkError, SinkFailure};
+use crate::sink::{Begun, Mode, Sink, SinkError, SinkFailure};
 
 /// What became of the records read. `read = written + recorded + dropped`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -65,10 +65,15 @@ pub(crate) trait Source {
     }
 }
 
+pub(crate) fn check_shutdown(engine: &Engine) -> Result<()> {
+    if engine.is_shutting_down() { Err(remand::Error::Shutdown.into()) } else { Ok(()) }
+}
+
 pub(crate) struct Delivery<'a> {
     engine: &'a Engine,
     pub(crate) table: Table,
     sink: Box<dyn Sink>,
+    mode: Mode,
     job: &'a str,
     operator: &'static str,
     pub(crate) counts: Counts,
@@ -95,6 +100,7 @@ impl<'a> Delivery<'a> {
         engine: &'a Engine,
         table: Table,
         sink: Box<dyn Sink>,
+        mode: Mode,
         job: &'a str,
         operator: &'static str,
     ) -> Self {
@@ -102,6 +108,7 @@ impl<'a> Delivery<'a> {
             engine,
             table,
             sink,
+            mode,
             job,
             operator,
             counts: Counts::default(),
@@ -297,6 +304,11 @@ impl<'a> Delivery<'a> {
     ) -> Result<()> {
         self.sink.abort();
         let failed = match error {
+            // The policy might store a row for it.
+            SinkError::Failed(failed) if self.mode == Mode::DryRun => {
+                let cause = if failed.is_safe_to_show { &failed.message } else { failed.code };
+                return Err(Error::environment("the sink failed", cause));
+            }
             SinkError::Failed(failed) => failed,
             SinkError::Broken(error) => return Err(error),
         };

@@ -127,7 +127,8 @@ impl FleetTable {
             )
             .await?;
 
-        // Of two workers' rows for one message the first stands, unless only the other was seen to.
+        // Of two workers' rows for one message the later stands, as the earlier may yet be taken
+        // back; but an open one never replaces one that was seen to.
         let names = COLUMNS.map(|(name, _)| format!("\"{name}\""));
         let changes = names.each_ref().map(|name| format!("{name} = excluded.{name}")).join(", ");
         let names = names.join(", ");
@@ -135,7 +136,7 @@ impl FleetTable {
             "INSERT INTO {table} AS kept ({names}) SELECT {names} FROM jsonb_populate_record(NULL::{table}, \
                  $1::text::jsonb || jsonb_build_object('payload_json', $2::text::jsonb)) \
              ON CONFLICT (record_key) DO UPDATE SET {changes} \
-             WHERE kept.id = excluded.id OR (kept.status = 'open' AND excluded.status <> 'open')"
+             WHERE kept.id = excluded.id OR (kept.status = 'open' AND (excluded.status <> 'open' OR excluded.id > kept.id))"
         )).await?;
         let mut rows: Vec<(String, &Row)> = rows.iter().map(|row| (record_key(row), row)).collect();
         // In one order everywhere, so that two workers cannot deadlock.

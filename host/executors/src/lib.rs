@@ -17,6 +17,7 @@ mod pipeline;
 mod postgres;
 mod read;
 mod replay;
+mod saved;
 mod settings;
 mod sink;
 
@@ -27,7 +28,7 @@ pub use fleet::{check_forward, forward};
 pub use infer::infer_config;
 pub use load::{IfLoaded, LoadOptions, Loaded, Watcher, load};
 pub use pipeline::Pipeline;
-pub use replay::{ReplayOptions, Replayed, replay};
+pub use replay::{Correction, ReplayOptions, Replayed, replay};
 
 /// The record splitter, for the fuzz targets.
 #[cfg(fuzzing)]

@@ -78,7 +78,7 @@ impl Pipeline {
         job: &'a str,
         operator: &'static str,
     ) -> Result<Delivery<'a>> {
-        Ok(Delivery::new(engine, engine.table(&self.table)?, self.sink(mode)?, job, operator))
+        Ok(Delivery::new(engine, engine.table(&self.table)?, self.sink(mode)?, mode, job, operator))
     }
 
     pub(crate) fn decoder(&self, layout: Layout) -> std::result::Result<Decoder, String> {

@@ -40,7 +40,8 @@ impl Ownership {
                 return Err(busy(
                     dir,
                     format!(
-                        "is in use by process {pid}; wait for it to end, or write under another name"
+                        "is in use by process {pid}; wait for it to end; only workers and embedders can \
+                         take another name"
                     ),
                 ));
             }

@@ -7,6 +7,7 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use clap::{Args, ValueEnum};
 use remand::{Row, RowId};
+use remand_executors::Correction;
 use serde::Deserialize;
 
 use super::{Selection, place};
@@ -87,7 +88,8 @@ fn output_error(error: csv::Error) -> io::Error {
 }
 
 fn csv_cells(row: &Row) -> [String; 11] {
-    let payload = row.payload.as_deref().unwrap_or_default();
+    // What a replay would send, so that corrections build on each other.
+    let payload = row.edited_payload.as_deref().or(row.payload.as_deref()).unwrap_or_default();
     let text = str::from_utf8(payload).ok().filter(|text| !text.contains('\0'));
     [
         row.id.to_string(),
@@ -98,7 +100,7 @@ fn csv_cells(row: &Row) -> [String; 11] {
         row.columns.iter().map(|column| &*column.name).collect::<Vec<_>>().join(", "),
         place(row),
         row.message.replace('\0', "\\0"),
-        row.whole_payload().is_some().to_string(),
+        (row.edited_payload.is_some() || row.whole_payload().is_some()).to_string(),
         text.unwrap_or_default().to_owned(),
         if text.is_none() { BASE64_STANDARD.encode(payload) } else { String::new() },
     ]
@@ -126,10 +128,31 @@ struct Edited {
     id: RowId,
     payload: Option<String>,
     payload_base64: Option<String>,
+    edited_payload: Option<String>,
+    edited_payload_base64: Option<String>,
+    /// In CSV, where a spreadsheet may have respelled it.
+    whole: Option<String>,
+    truncated: Option<bool>,
+    redacted: Option<bool>,
+}
+
+impl Edited {
+    fn correction(self) -> std::result::Result<Correction, base64::DecodeError> {
+        let bytes = |text: Option<String>, base64: Option<String>| match text {
+            Some(text) => Ok(Some(text.into_bytes())),
+            None => base64.map(|text| BASE64_STANDARD.decode(text)).transpose(),
+        };
+        Ok(Correction {
+            payload: bytes(self.payload, self.payload_base64)?,
+            edited_payload: bytes(self.edited_payload, self.edited_payload_base64)?,
+            is_whole: self.whole.is_none_or(|word| word.trim().eq_ignore_ascii_case("true"))
+                && ![self.truncated, self.redacted].contains(&Some(true)),
+        })
+    }
 }
 
 /// The payloads of an export in either format, by id.
-pub(crate) fn read_edited(path: &Path) -> Result<HashMap<RowId, Vec<u8>>> {
+pub(crate) fn read_edited(path: &Path) -> Result<HashMap<RowId, Correction>> {
     let bytes = std::fs::read(path).map_err(|cause| Exit::failed(path.display(), cause))?;
     let wrong = |problem: String| {
         Exit::Usage(format!(
@@ -138,7 +161,7 @@ pub(crate) fn read_edited(path: &Path) -> Result<HashMap<RowId, Vec<u8>>> {
         ))
     };
     let text = str::from_utf8(bytes.strip_prefix(BOM).unwrap_or(&bytes))
-        .map_err(|_| wrong("it is not UTF-8".into()))?;
+        .map_err(|_| wrong(r#"it is not UTF-8 (a spreadsheet calls that "CSV UTF-8")"#.into()))?;
     let rows: std::result::Result<Vec<Edited>, String> = if text.trim_start().starts_with('{') {
         serde_json::Deserializer::from_str(text)
             .into_iter()
@@ -158,19 +181,13 @@ pub(crate) fn read_edited(path: &Path) -> Result<HashMap<RowId, Vec<u8>>> {
         rows.map(|row| row.map(restore).map_err(|it| it.to_string())).collect()
     };
 
-    let mut payloads = HashMap::new();
-    for Edited { id, payload, payload_base64 } in rows.map_err(wrong)? {
-        let decoded = || {
-            payload_base64.map(|text| {
-                BASE64_STANDARD.decode(text).map_err(|_| wrong(format!("row {id} has bad base64")))
-            })
-        };
-        let Some(payload) = payload.map(|text| Ok(text.into_bytes())).or_else(decoded) else {
-            continue;
-        };
-        if payloads.insert(id, payload?).is_some() {
+    let mut corrections = HashMap::new();
+    for row in rows.map_err(wrong)? {
+        let id = row.id;
+        let correction = row.correction().map_err(|_| wrong(format!("row {id} has bad base64")))?;
+        if corrections.insert(id, correction).is_some() {
             return Err(wrong(format!("row {id} is there twice")));
         }
     }
-    Ok(payloads)
+    Ok(corrections)
 }

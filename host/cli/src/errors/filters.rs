@@ -55,7 +55,8 @@ impl Filters {
         let filter = self.status.into_iter().fold(Filter::new(), Filter::status);
         let filter = self.code.iter().fold(filter, Filter::code);
         let filter = self.column.iter().fold(filter, Filter::column);
-        let filter = self.source.iter().fold(filter, Filter::source);
+        let filter =
+            self.source.iter().map(|it| it.trim_start_matches("./")).fold(filter, Filter::source);
         let filter = self.since.into_iter().fold(filter, Filter::since);
         self.until.into_iter().fold(filter, Filter::until)
     }

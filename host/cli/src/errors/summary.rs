@@ -38,7 +38,7 @@ struct Line {
     table: String,
     code: String,
     column: Option<String>,
-    count: u64,
+    rows: u64,
     first: String,
     last: String,
     example_id: RowId,
@@ -78,7 +78,7 @@ impl Summary {
         let cells = |it: Line| {
             let (column, example) = (it.column.unwrap_or("-".into()), shortened(&it.example, 50));
             [
-                it.count.to_string(),
+                it.rows.to_string(),
                 it.table,
                 it.code,
                 column,
@@ -97,9 +97,10 @@ impl Summary {
         } else {
             String::new()
         };
+        let (rows, open) = (report.rows, summary.tables.iter().map(|it| it.open).sum::<u64>());
+        let hint = if (1..rows).contains(&open) { " (--status open shows those)" } else { "" };
         out.line(format_args!(
-            "{} rows; one with several bad columns counts under each.{more}",
-            report.rows
+            "{rows} rows, {open} open{hint}; one with several bad columns counts under each.{more}"
         ))
     }
 }
@@ -118,7 +119,7 @@ fn line(errors: &ErrorTable, cause: &Cause, timeline: Vec<u64>) -> Result<Line> 
         table: cause.table.clone(),
         code: cause.code.clone(),
         column: cause.column.clone(),
-        count: cause.rows,
+        rows: cause.rows,
         first: time(cause.first.time()),
         last: time(cause.last.time()),
         example_id: cause.last,

@@ -152,7 +152,9 @@ fn formats_may_be_several_and_may_leave_out_the_day() {
     for format in ["%Y-%m", "%Y", "%s", "%d.%m.%y %H:%M", "%FT%T%z"] {
         assert_eq!(check_format(format), Ok(()));
     }
-    for format in ["DD/MM/YYYY", "%d/%M/%Y", "%d/%m", "%", "%F %I:%M"] {
+    for format in
+        ["DD/MM/YYYY", "%d/%M/%Y", "%d/%m", "%", "%F %I:%M", "%d/%m/%Y %H:%m", "%F %H:%M:%s"]
+    {
         assert!(check_format(format).is_err(), "{format}");
     }
 }
@@ -169,6 +171,12 @@ fn an_offset_is_never_thrown_away_or_made_up() {
     refuses(
         r#""timestamp""#,
         &[("2024-01-05T10:00:00Z", "offset"), ("2016-12-31T23:59:60", "leap")],
+    );
+    refuses(r#""timestamp""#, &[("2024-01-01T12:30:60", "leap"), ("2016-12-31T235960", "leap")]);
+    accepts(r#""timestamp""#, &[("1960-01-01 00:00:59.6", "1960-01-01T00:00:59.6")]);
+    accepts(
+        r#""timestamptz","format":"%s%.f""#,
+        &[("1.5", "1970-01-01T00:00:01.5Z"), ("-0.5", "1969-12-31T23:59:59.5Z")],
     );
     let tz = r#""timestamptz""#;
     accepts(

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::Pieces;
@@ -49,11 +50,10 @@ pub(super) fn cast<'a>(
     {
         return Ok(text);
     }
-    let Moment { local, offset } =
-        if column.formats.is_empty() { unmistakable(text)? } else { declared(text, column)? };
+    let Moment { local, offset } = read(text, column)?;
     if local.year() < 1 {
         return Err(Refusal::Range("its year is before 1"));
-    } else if local.second() == 59 && has_leap_second(text) {
+    } else if local.second() == 59 && has_leap_second(text, column) {
         return Err(Refusal::Range("a leap second cannot be kept"));
     } else if around.postgres && local.subsec_nanosecond() % 1000 != 0 {
         return Err(Refusal::Range("PostgreSQL would round it to microseconds"));
@@ -92,9 +92,16 @@ fn is_iso_date(text: &[u8]) -> bool {
     year > 0 && Date::new(year, pair(4), pair(6)).is_ok()
 }
 
-/// The parser takes second 60 for 59.
-fn has_leap_second(text: &str) -> bool {
-    text.contains(":59:60")
+fn read(text: &str, column: &Column) -> Result<Moment, Refusal> {
+    if column.formats.is_empty() { unmistakable(text) } else { declared(text, column) }
+}
+
+/// The parser takes second 60 for 59. Whether a `60` is the second shows when it is changed.
+fn has_leap_second(text: &str, column: &Column) -> bool {
+    text.match_indices("60").any(|(at, _)| {
+        let changed = [&text[..at], "58", &text[at + 2..]].concat();
+        read(&changed, column).is_ok_and(|moment| moment.local.second() == 58)
+    })
 }
 
 fn write_with_offset(out: &mut String, local: DateTime, offset: Offset) -> std::fmt::Result {
@@ -181,10 +188,10 @@ fn complete(
     first_year: i16,
 ) -> Result<Result<Moment, Refusal>, jiff::Error> {
     if let Some(instant) = parts.timestamp() {
-        return Ok(Ok(Moment {
-            local: Offset::UTC.to_datetime(instant),
-            offset: Some(Offset::UTC),
-        }));
+        let sign = if text.starts_with('-') { -1 } else { 1 };
+        let fraction = SignedDuration::new(0, sign * parts.subsec_nanosecond().unwrap_or(0));
+        let local = Offset::UTC.to_datetime(instant).checked_add(fraction)?;
+        return Ok(Ok(Moment { local, offset: Some(Offset::UTC) }));
     }
     match parts.year() {
         Some(year) if format.contains("%y") || format.contains("%D") => {
@@ -215,11 +222,32 @@ pub(crate) fn check_format(format: &str) -> Result<(), String> {
     let written = sample.and_then(|sample| jiff::fmt::strtime::format(format, &sample));
     let read = written.ok().and_then(|text| with_format(&text, format, DEFAULT_FIRST_YEAR).ok());
     match read.map(|it| (it.local.year(), it.local.month(), it.local.day(), it.local.hour())) {
-        Some((2001, 11, 23, 16 | 0) | (2001, 11 | 1, 1, 0)) => Ok(()),
+        Some((2001, 11, 23, 16 | 0) | (2001, 11 | 1, 1, 0)) if !reads_a_field_twice(format) => {
+            Ok(())
+        }
         _ => Err(format!(
-            "`{format}` cannot read a date; write it with %Y (year), %m (month), %d (day), %H, %M, %S and %z"
+            "`{format}` cannot read a date; write it with %Y (year), %m (month), %d (day), %H (hour), %M (minute), %S and %z, each at most once"
         )),
     }
+}
+
+/// The later one would win, as where `%H:%m` has the month for the minute.
+fn reads_a_field_twice(format: &str) -> bool {
+    let fields = |specifier: &str| match specifier.chars().find(char::is_ascii_alphabetic) {
+        Some('Y' | 'y') => "Y",
+        Some('m' | 'b' | 'B' | 'h') => "m",
+        Some('d' | 'e') => "d",
+        Some('H' | 'I' | 'k' | 'l') => "H",
+        Some('M') => "M",
+        Some('S') => "S",
+        Some('F' | 'D') => "Ymd",
+        Some('R') => "HM",
+        Some('T') => "HMS",
+        Some('s') => "YmdHMS",
+        _ => "",
+    };
+    let fields: String = format.replace("%%", "").split('%').skip(1).map(fields).collect();
+    fields.chars().any(|field| fields.matches(field).count() > 1)
 }
 
 #[cold]

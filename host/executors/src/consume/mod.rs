@@ -40,7 +40,7 @@ pub fn consume(engine: &Engine, pipeline: &Pipeline, job: &str) -> Result<(Count
         decoder,
         source: settings.stream.clone(),
         is_stream: true,
-        layout_name: None,
+        reading: None,
     });
 
     let runtime =

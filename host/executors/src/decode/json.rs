@@ -40,6 +40,7 @@ pub(super) fn cells<'a>(
 ) -> Result<Vec<Cell<'a>>, Rejection> {
     let entries = entries(record)?;
     let mut values: Vec<Option<&str>> = vec![None; settings.columns.len()];
+    let mut loose = Vec::new();
     for (position, (key, value)) in entries.iter().enumerate() {
         let in_order =
             settings.columns.get(position).is_some_and(|column| column.source_name() == key);
@@ -48,11 +49,18 @@ pub(super) fn cells<'a>(
         } else if let Some(columns) = keys.exact.get(&**key) {
             columns.iter().for_each(|column| values[*column] = Some(value));
         } else if let Some(columns) = keys.loose.get(&normalized(key)) {
-            columns.iter().for_each(|column| _ = values[*column].get_or_insert(value));
+            loose.extend(columns.iter().map(|column| (*column, key, *value)));
         } else if !settings.ignore_extra_columns {
             let message =
                 format!("the key `{key}` is not declared, and ignore_extra_columns is false");
             return Err(Rejection::new("parse.columns", message));
+        }
+    }
+    loose.retain(|(column, ..)| values[*column].is_none());
+    for (column, key, value) in loose {
+        if values[column].replace(value).is_some() {
+            let message = format!("the key `{key}` is repeated in another case");
+            return Err(Rejection::new("parse.duplicate_key", message));
         }
     }
     if !entries.is_empty() && values.iter().all(Option::is_none) {

@@ -114,12 +114,17 @@ impl Decoder {
         out: &mut Vec<u8>,
     ) -> Result<(), Rejection> {
         let mut cells = self.cells(record)?;
+        let mut missed = String::new();
         for edit in edits {
-            if let Some(index) = self.column_index(edit.field()) {
-                cells[index] = edit.value().map_or(Cell::Null, |value| Cell::Text(value.into()));
+            match self.column_index(edit.field()) {
+                Some(at) => cells[at] = edit.value().map_or(Cell::Null, |it| Cell::Text(it.into())),
+                None => {
+                    missed = format!("; the policy edits `{}`, which is no column", edit.field())
+                }
             }
         }
-        self.encode(cells.iter().map(Cell::raw), &mut String::new(), out)
+        let encoded = self.encode(cells.iter().map(Cell::raw), &mut String::new(), out);
+        encoded.map_err(|why| Rejection { message: why.message + &missed, ..why })
     }
 
     /// The named columns that are declared, each with its raw value in `record`.

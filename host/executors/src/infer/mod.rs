@@ -11,8 +11,22 @@ use crate::error::Result;
 use crate::settings::Format;
 
 /// The text of a commented `remand.toml` that loads `file` as `table`.
-pub fn infer_config(table: &str, file: &Path) -> Result<String> {
+pub fn infer_config(table: &str, file: &Path, warn: impl Fn(&str)) -> Result<String> {
     let sample = Sample::read(file)?;
+    if let Sample { records, misfits, .. } = sample
+        && 2 * misfits > records
+    {
+        warn(&format!(
+            "{misfits} of {records} records have another number of fields than the first line, \
+             and will fail; if that line is wrong, set header = false and skip_rows, and list the \
+             columns in order"
+        ));
+    }
+    if let Some(name) = &sample.repeated_name {
+        warn(&format!(
+            "columns that share a name, as `{name}`, are left out; rename them in the file"
+        ));
+    }
     let mut toml = String::new();
     let _a_string_takes_any_write = write_config(&mut toml, table, file, &sample);
     Ok(toml)

@@ -20,6 +20,9 @@ pub(super) struct Sample {
     pub(super) title_lines: u64,
     pub(super) is_not_utf8: bool,
     pub(super) records: u64,
+    /// Records with too many or too few fields.
+    pub(super) misfits: u64,
+    pub(super) repeated_name: Option<String>,
     pub(super) columns: Vec<SampleColumn>,
 }
 
@@ -54,6 +57,8 @@ impl Sample {
             title_lines: 0,
             is_not_utf8,
             records: 0,
+            misfits: 0,
+            repeated_name: None,
             columns: Vec::new(),
         };
         if sample.format == Format::Csv {
@@ -92,10 +97,15 @@ impl Sample {
         let ((.., width), delimiter, rows) = shapes.max_by_key(|(score, ..)| *score)?;
         let filled =
             |row: &SampleRow| row.fields.iter().filter(|field| !field.trim().is_empty()).count();
+        // Of two fields, a lone second one heads a table whose first column has no name.
+        let is_lone_first = |row: &SampleRow| {
+            !row.fields[0].is_empty() && rows.iter().any(|other| filled(other) == width)
+        };
         let is_title = |row: &&SampleRow| {
             width > 1
                 && (row.fields.len() != width && filled(row) + 1 < width
-                    || filled(row) == 1 && (width > 2 || row.fields.len() == 1))
+                    || filled(row) == 1
+                        && (width > 2 || row.fields.len() == 1 || is_lone_first(row)))
         };
         let first = rows.iter().find(|row| !is_title(row)).or(rows.first())?;
 
@@ -112,9 +122,10 @@ impl Sample {
         if self.has_header {
             // A header can only be matched by names that it has once.
             let all = names.clone();
-            names.retain(|name| {
-                !name.is_empty() && all.iter().filter(|other| *other == name).count() == 1
-            });
+            let is_repeated = |name: &&str| all.iter().filter(|other| *other == name).count() > 1;
+            names.retain(|name| !name.is_empty());
+            self.repeated_name = names.iter().copied().find(is_repeated).map(str::to_owned);
+            names.retain(|name| !is_repeated(name));
         } else {
             let always_ends_empty =
                 rows.iter().all(|row| row.fields.last().is_some_and(String::is_empty));
@@ -157,6 +168,8 @@ impl Sample {
                         .values
                         .extend(Some(value.trim().to_owned()).filter(|value| !value.is_empty()));
                 }
+            } else {
+                self.misfits += 1;
             }
         }
         Ok(())

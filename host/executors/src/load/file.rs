@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
@@ -13,7 +14,11 @@ use crate::read::{self, Input, Opened};
 use crate::settings::Settings;
 
 const STANDARD_INPUT: &str = "-";
+/// Ctrl-C also kills whatever feeds a pipe, perhaps in mid-record. So the end of a pipe is believed
+/// only once our own signal has had this long to stop the load.
+const SIGNAL_GRACE: Duration = Duration::from_millis(100);
 
+#[derive(Clone)]
 pub(crate) struct InputFile {
     path: PathBuf,
     /// Relative to the config where it lies below it, so that a project can move.
@@ -79,9 +84,9 @@ impl InputFile {
             false => Box::new(File::open(&self.path).map_err(|cause| self.unreadable(cause))?),
         };
         self.bytes_read.store(0, Relaxed);
-        let counted = Counted { bytes, count: Arc::clone(&self.bytes_read) };
-        Input::open(Box::new(counted), self.size.is_none(), settings)
-            .map_err(|cause| self.unreadable(cause))
+        let is_pipe = self.size.is_none();
+        let watched = Watched { bytes, count: Arc::clone(&self.bytes_read), doubts_end: is_pipe };
+        Input::open(Box::new(watched), is_pipe, settings).map_err(|cause| self.unreadable(cause))
     }
 
     /// A hash of all its bytes, or nothing for a pipe. Times and sizes miss too many changes.
@@ -102,13 +107,19 @@ impl InputFile {
     }
 }
 
-struct Counted {
+struct Watched {
     bytes: Box<dyn Read + Send>,
     count: Arc<AtomicU64>,
+    doubts_end: bool,
 }
 
-impl Read for Counted {
+impl Read for Watched {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        self.bytes.read(out).inspect(|count| _ = self.count.fetch_add(*count as u64, Relaxed))
+        let count = self.bytes.read(out)?;
+        if count == 0 && std::mem::take(&mut self.doubts_end) {
+            std::thread::sleep(SIGNAL_GRACE);
+        }
+        self.count.fetch_add(count as u64, Relaxed);
+        Ok(count)
     }
 }

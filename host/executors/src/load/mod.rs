@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use remand::Engine;
 
 pub(crate) use file::InputFile;
+pub(crate) use reader::BATCH_SIZE;
 pub(crate) use resume::Checkpoint;
 
 use self::reader::FileSource;
@@ -106,6 +107,9 @@ fn load_file(
     if let Some((mark, line)) = start.rewind {
         delivery.table.rewind(mark, Some(remand::Origin::line(source.name(), line)))?;
     }
+    if let Some(began) = start.supersedes {
+        source.supersede(&pipeline.table, began)?;
+    }
     delivery.drain(&mut source)?;
-    Ok(start.has_written)
+    Ok(start.so_far.first_written.is_some())
 }

@@ -6,17 +6,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::Duration;
 
-use remand::{Engine, Mark};
+use remand::{Engine, Filter, Mark, Status};
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::resume::{Checkpoint, Place, Start};
+use super::resume::{Checkpoint, Place, SoFar, Start};
 use super::{InputFile, Watcher};
 use crate::batch::{Batch, Provenance, State};
-use crate::deliver::{Counts, Source};
+use crate::deliver::{Counts, Source, check_shutdown};
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
 use crate::read::{Opened, Records};
+use crate::saved;
 
-const BATCH_SIZE: usize = 25_000;
+pub(crate) const BATCH_SIZE: usize = 25_000;
 /// A pipe's records are sent on as they come, in small batches that the loop joins.
 const PIPED_BATCHES_AHEAD: usize = 16;
 const CHECK_SHUTDOWN: Duration = Duration::from_millis(50);
@@ -32,7 +34,7 @@ pub(super) struct FileSource<'a> {
     /// About the batch under way.
     marks: Marks,
     mark: Mark,
-    has_written: bool,
+    so_far: SoFar,
     failure: Option<io::Error>,
 }
 
@@ -58,31 +60,34 @@ impl<'a> FileSource<'a> {
         start: &Start,
         watcher: &'a mut dyn Watcher,
     ) -> Result<FileSource<'a>> {
-        let Opened { records, layout, notes } = file.open(&pipeline.settings)?;
+        // Opening a pipe waits for its first lines, and a signal must not wait for those.
+        let (sender, opened) = mpsc::channel();
+        let (same_file, settings) = (file.clone(), Arc::clone(&pipeline.settings));
+        spawn(&file, move || _ = sender.send(same_file.open(&settings)))?;
+        let Opened { records, layout, notes } = receive(engine, &opened, &file)??;
         notes.iter().for_each(|note| watcher.note(&format!("{}: found {note}", file.name)));
         let store = pipeline.store();
-        let layout_name =
-            layout.save(&store).map_err(|cause| Error::environment(store.display(), cause))?;
+        let reading = saved::new_reading(&store, &layout)?;
         let decoder = pipeline.decoder(layout).map_err(Error::Mismatch)?;
         let from = Provenance {
             decoder,
             source: file.name.clone(),
             is_stream: false,
-            layout_name: Some(layout_name),
+            reading: Some(reading),
         };
 
         let (batch_size, is_pipe) =
             (pipeline.settings.batch_size.unwrap_or(BATCH_SIZE), file.size.is_none());
         let (sender, chunks) = mpsc::sync_channel(if is_pipe { PIPED_BATCHES_AHEAD } else { 1 });
         let reader = Reader { records, first_line: start.line, batch_size, is_pipe, sender };
-        let thread = std::thread::Builder::new().name("remand-read".into());
-        thread.spawn(move || reader.run(Arc::new(from))).map_err(|cause| file.unreadable(cause))?;
+        spawn(&file, move || reader.run(Arc::new(from)))?;
+        let mark = engine.sync()?;
         Ok(FileSource {
             key: Checkpoint::key(pipeline, &file.name),
             content: start.content.clone(),
             marks: Marks::default(),
-            mark: engine.sync()?,
-            has_written: start.has_written,
+            so_far: SoFar { began: start.so_far.began.or(Some(mark)), ..start.so_far },
+            mark,
             failure: None,
             engine,
             watcher,
@@ -92,25 +97,37 @@ impl<'a> FileSource<'a> {
         })
     }
 
+    /// Dismisses the file's open rows since `began`. A replay would send them beside the new ones.
+    pub(super) fn supersede(&mut self, table: &str, began: Mark) -> Result<()> {
+        let (errors, name) = (self.engine.errors(), &self.file.name);
+        let mut earlier = Vec::new();
+        for row in errors.rows(&Filter::new().table(table).status(Status::Open).source(name)) {
+            earlier.extend(Some(row?.id).filter(|id| !began.covers(*id)));
+        }
+        if let count @ 1.. = errors.dismiss(earlier, "its file was loaded again")? {
+            self.watcher.note(&format!("{name}: dismissed {count} open rows of its last load"));
+        }
+        Ok(())
+    }
+
     pub(super) fn name(&self) -> &str {
         &self.file.name
     }
+}
 
-    fn receive(&mut self) -> Result<Chunk> {
-        loop {
-            if self.engine.is_shutting_down() {
-                return Err(remand::Error::Shutdown.into());
-            }
-            match self
-                .failure
-                .take()
-                .map_or_else(|| self.chunks.recv_timeout(CHECK_SHUTDOWN), |cause| Ok(Err(cause)))
-            {
-                Ok(chunk) => return chunk.map_err(|cause| self.file.unreadable(cause)),
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Err(Error::environment(self.name(), "its reader died"));
-                }
+fn spawn(file: &InputFile, read: impl FnOnce() + Send + 'static) -> Result<()> {
+    let thread = std::thread::Builder::new().name("remand-read".into());
+    thread.spawn(read).map(drop).map_err(|cause| file.unreadable(cause))
+}
+
+fn receive<T>(engine: &Engine, from: &Receiver<T>, file: &InputFile) -> Result<T> {
+    loop {
+        check_shutdown(engine)?;
+        match from.recv_timeout(CHECK_SHUTDOWN) {
+            Ok(value) => return Ok(value),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(Error::environment(&file.name, "its reader died"));
             }
         }
     }
@@ -125,7 +142,11 @@ impl Source for FileSource<'_> {
         if self.marks.is_last {
             return Ok(None);
         }
-        let Chunk { mut batch, mut marks } = self.receive()?;
+        let next = match self.failure.take() {
+            Some(cause) => Err(cause),
+            None => receive(self.engine, &self.chunks, &self.file)?,
+        };
+        let Chunk { mut batch, mut marks } = next.map_err(|cause| self.file.unreadable(cause))?;
         while self.file.size.is_none() && !batch.is_full(self.batch_size) && self.failure.is_none()
         {
             match self.chunks.try_recv() {
@@ -139,19 +160,21 @@ impl Source for FileSource<'_> {
                 Err(_) => break,
             }
         }
+        check_shutdown(self.engine)?;
         (self.marks, self.mark) = (marks, self.engine.sync()?);
         Ok(Some(batch))
     }
 
     fn checkpoint(&mut self, batch: &Batch, done: usize) -> Result<String> {
-        self.has_written |=
-            batch.items[..done].iter().any(|item| matches!(item.state, State::Ready(_)));
+        let written = |index: &usize| matches!(batch.items[*index].state, State::Ready(_));
+        let first_written = || (0..done).find(written).map(|index| xxh3_64(batch.original(index)));
+        self.so_far.first_written = self.so_far.first_written.or_else(first_written);
         let mut place = self.marks.places[done];
         place.line = batch.items.get(done).map_or(place.line, |next| next.position);
         let checkpoint = Checkpoint {
             content: self.content.clone(),
             place,
-            has_written: self.has_written,
+            so_far: self.so_far,
             finished: self.marks.is_last && done == batch.items.len(),
             mark: self.mark,
         };
@@ -183,10 +206,7 @@ impl Reader {
             batch: Batch::new(from),
             marks: Marks { places: vec![place], ..Marks::default() },
         };
-        // An empty batch first: its checkpoint must be there before the file's first error row is.
-        if self.first_line == 0 && !self.send(&mut chunk) {
-            return;
-        }
+        let mut is_first = true;
         let ended = loop {
             match self.records.next() {
                 Ok(None) => break Ok(()),
@@ -202,6 +222,10 @@ impl Reader {
                     chunk.marks.places[0] = place;
                 }
                 Ok(Some(record)) => {
+                    // An empty batch first: its checkpoint must be there before any error row is.
+                    if std::mem::take(&mut is_first) && !chunk.send(&self.sender) {
+                        return;
+                    }
                     place.pass(&record);
                     chunk.marks.places.push(place);
                     chunk.batch.push_split(&record);
@@ -211,21 +235,24 @@ impl Reader {
                 self.is_pipe && !chunk.batch.items.is_empty() && self.records.is_drained();
             let is_full =
                 chunk.batch.is_full(self.batch_size) || chunk.marks.blanks.len() >= BATCH_SIZE;
-            if (is_full || would_wait) && !self.send(&mut chunk) {
+            if (is_full || would_wait) && !chunk.send(&self.sender) {
                 return;
             }
         };
         chunk.marks.is_last = ended.is_ok();
-        if let (true, Err(cause)) = (self.send(&mut chunk), ended) {
+        if let (true, Err(cause)) = (chunk.send(&self.sender), ended) {
             let _ = self.sender.send(Err(cause));
         }
     }
+}
 
-    fn send(&self, chunk: &mut Chunk) -> bool {
-        let mut places = Vec::with_capacity(chunk.marks.places.len());
-        places.extend(chunk.marks.places.last());
+impl Chunk {
+    /// Leaves the next, empty chunk in its place. Returns whether the loop is still there.
+    fn send(&mut self, to: &SyncSender<io::Result<Chunk>>) -> bool {
+        let mut places = Vec::with_capacity(self.marks.places.len());
+        places.extend(self.marks.places.last());
         let next =
-            Chunk { batch: chunk.batch.successor(), marks: Marks { places, ..Marks::default() } };
-        self.sender.send(Ok(std::mem::replace(chunk, next))).is_ok()
+            Chunk { batch: self.batch.successor(), marks: Marks { places, ..Marks::default() } };
+        to.send(Ok(std::mem::replace(self, next))).is_ok()
     }
 }

@@ -2,11 +2,13 @@
 
 use remand::{Mark, Row};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{IfLoaded, InputFile, Watcher};
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
 use crate::read::Record;
+use crate::settings::SinkSettings;
 use crate::sink::Saved;
 
 /// Kept by the sink, as JSON.
@@ -16,10 +18,21 @@ pub(crate) struct Checkpoint {
     pub(super) content: String,
     #[serde(flatten)]
     pub(super) place: Place,
-    pub(super) has_written: bool,
+    #[serde(flatten)]
+    pub(super) so_far: SoFar,
     pub(super) finished: bool,
     /// Error rows after this, from `place.line` on, are not committed.
     pub(super) mark: Mark,
+}
+
+/// What holds for all the runs of one file's load.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct SoFar {
+    /// Error rows up to this are those of other loads.
+    pub(super) began: Option<Mark>,
+    /// The hash of the first record in the sink. People mend only bad records, so this one tells a
+    /// mended file from a new one.
+    pub(super) first_written: Option<u64>,
 }
 
 /// A point between two records.
@@ -35,8 +48,8 @@ pub(super) struct Place {
 impl Place {
     #[inline]
     pub(super) fn pass(&mut self, record: &Record<'_>) {
-        let prefix = xxhash_rust::xxh3::xxh3_64(record.bytes)
-            ^ self.prefix.rotate_left(1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let prefix =
+            xxh3_64(record.bytes) ^ self.prefix.rotate_left(1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         *self = Place { line: record.line + 1, records: self.records + 1, prefix };
     }
 }
@@ -58,17 +71,31 @@ impl Checkpoint {
 
     /// Whether going on with this load reads the row's record again.
     pub(crate) fn will_read_again(&self, row: &Row) -> bool {
-        !self.finished && !self.mark.covers(row.id) && row.line >= Some(self.place.line)
+        let is_pipe = self.content.is_empty();
+        !is_pipe && !self.finished && !self.mark.covers(row.id) && row.line >= Some(self.place.line)
     }
 }
 
+#[derive(Default)]
 pub(super) struct Start {
     pub(super) content: String,
     /// Records that start before this line are passed over.
     pub(super) line: u64,
-    pub(super) has_written: bool,
+    pub(super) so_far: SoFar,
     /// The rows to take back first.
     pub(super) rewind: Option<(Mark, u64)>,
+    /// The file's open rows after this are those of records that will now be read again.
+    pub(super) supersedes: Option<Mark>,
+}
+
+/// How a file compares with the one that was loaded under its name.
+enum Likeness {
+    Same,
+    /// It differs only from this line on, which was not loaded.
+    SameUntil(u64),
+    /// What was loaded has changed, but not all of it.
+    Mended,
+    Other,
 }
 
 /// `None` if there is nothing to load.
@@ -79,69 +106,91 @@ pub(super) fn plan(
     pipeline: &Pipeline,
     watcher: &mut dyn Watcher,
 ) -> Result<Option<Start>> {
-    let name = &file.name;
-    let fresh = Start { content: file.content()?, line: 0, has_written: false, rewind: None };
+    let (name, fresh) = (&file.name, Start { content: file.content()?, ..Start::default() });
     let Some(saved) = saved else { return Ok(Some(fresh)) };
-    let last = Checkpoint::read(&saved, name);
-    let rewind =
-        last.as_ref().ok().filter(|last| !last.finished).map(|last| (last.mark, last.place.line));
-    if if_loaded == IfLoaded::Force {
-        return Ok(Some(Start { rewind, ..fresh }));
-    }
-    let Checkpoint { content, place, has_written, finished, .. } = last?;
-    let refuse = |why: &str| {
-        let Place { records, .. } = place;
-        Err(Error::Mismatch(format!(
-            "{name}: {why}; --continue goes on after the {records} records already loaded, and --force loads all of it again"
-        )))
+    let last = match Checkpoint::read(&saved, name) {
+        Err(_) if if_loaded == IfLoaded::Force => return Ok(Some(fresh)),
+        last => last?,
     };
-
-    let line = if content == fresh.content {
-        if finished {
-            watcher.note(&format!("{name} is already loaded; --force loads it again"));
-            return Ok(None);
-        } else if saved.is_detached && has_written && if_loaded == IfLoaded::Resume {
-            return refuse("the sink's file was replaced since this load stopped");
-        }
-        place.line
+    let likeness = if last.content == fresh.content {
+        Likeness::Same
     } else {
-        match (line_after_same_prefix(file, place, pipeline)?, if_loaded) {
-            (Some(_), _) if place.records == 0 => 0,
-            (Some(line), IfLoaded::Continue) => line,
-            (Some(_), _) => {
-                return refuse(
-                    "it has changed since it was last loaded, though not in the part that was loaded",
-                );
-            }
-            (None, IfLoaded::Continue) => {
-                return Err(Error::Mismatch(format!(
-                    "{name}: the part already loaded has changed, so it cannot be continued"
-                )));
-            }
-            (None, _) => {
-                watcher.note(&format!("{name} is not the file that was loaded under this name; loading it from its start"));
-                return Ok(Some(fresh));
-            }
+        compare(file, &last, pipeline)?
+    };
+    let Checkpoint { place, so_far, finished, mark, .. } = last;
+    let rewind = (!finished).then_some((mark, place.line));
+    let refuse = |why: &str| Err(Error::Mismatch(format!("{name}: {why}")));
+    let ask = |why: &str| {
+        let records = place.records;
+        refuse(&format!(
+            "{why}; --continue goes on after the {records} records already loaded, and --force \
+             loads all of it again"
+        ))
+    };
+    let upserts =
+        matches!(&pipeline.settings.sink, SinkSettings::Postgres(sink) if !sink.key.is_empty());
+
+    let line = match (likeness, if_loaded) {
+        // With nothing loaded, any file is the same so far, and its rows may be all that is left.
+        (Likeness::SameUntil(_), IfLoaded::Resume | IfLoaded::Force) if place.records == 0 => {
+            return Ok(Some(fresh));
+        }
+        (Likeness::Other, IfLoaded::Force) => return Ok(Some(fresh)),
+        (_, IfLoaded::Force) => {
+            return Ok(Some(Start { rewind, supersedes: so_far.began, ..fresh }));
+        }
+        (Likeness::Same, _) if finished => {
+            let gone = if saved.is_detached { ", into a file that is no longer there" } else { "" };
+            watcher.note(&format!("{name} is already loaded{gone}; --force loads it again"));
+            return Ok(None);
+        }
+        (Likeness::Same, IfLoaded::Resume)
+            if saved.is_detached && so_far.first_written.is_some() =>
+        {
+            return ask("the sink's file was replaced since this load stopped");
+        }
+        (Likeness::Same, _) => place.line,
+        (Likeness::SameUntil(line), IfLoaded::Continue) => line,
+        (Likeness::SameUntil(_), _) => {
+            return ask("it has changed, though not in the part that was loaded");
+        }
+        (Likeness::Mended | Likeness::Other, IfLoaded::Continue) => {
+            return refuse("the part already loaded has changed, so it cannot be continued");
+        }
+        (Likeness::Mended, _) if !upserts => {
+            return refuse(
+                "it has changed since it was loaded, and still has records that are in the sink; \
+                 `remand replay --edited` sends corrections alone, and --force loads all of it again",
+            );
+        }
+        (Likeness::Mended | Likeness::Other, _) => {
+            watcher.note(&format!(
+                "{name} is not the file that was loaded under this name; loading it from its start"
+            ));
+            return Ok(Some(fresh));
         }
     };
     if place.records > 0 {
         watcher.note(&format!("{name}: going on from line {line}"));
     }
-    Ok(Some(Start { line, has_written, rewind, ..fresh }))
+    Ok(Some(Start { line, so_far, rewind, ..fresh }))
 }
 
-fn line_after_same_prefix(
-    file: &InputFile,
-    loaded: Place,
-    pipeline: &Pipeline,
-) -> Result<Option<u64>> {
+/// Reads as many records as were loaded.
+fn compare(file: &InputFile, last: &Checkpoint, pipeline: &Pipeline) -> Result<Likeness> {
     let (mut records, mut place) = (file.open(&pipeline.settings)?.records, Place::default());
-    while place.records < loaded.records {
+    let mut likeness = Likeness::Other;
+    while place.records < last.place.records {
         match records.next().map_err(|cause| file.unreadable(cause))? {
             Some(record) if record.is_blank() && pipeline.settings.skip_blank_rows => {}
-            Some(record) => place.pass(&record),
-            None => return Ok(None),
+            Some(record) => {
+                place.pass(&record);
+                if Some(xxh3_64(record.bytes)) == last.so_far.first_written {
+                    likeness = Likeness::Mended;
+                }
+            }
+            None => return Ok(likeness),
         }
     }
-    Ok((place.prefix == loaded.prefix).then_some(place.line))
+    Ok(if place.prefix == last.place.prefix { Likeness::SameUntil(place.line) } else { likeness })
 }

@@ -152,7 +152,13 @@ impl Detection<'_> {
                     .into())
             };
         };
-        let SampleRow { fields: mut header, lines_before, lines_through } = row;
+        // Where files were joined, a later header may fit better; the rows above it are no title.
+        let is_header_too = |other: &SampleRow| {
+            other.fields.len() == row.fields.len()
+                && other.fields.iter().any(|name| wanted.contains(&normalized(name)))
+        };
+        let first = self.rows(delimiter).into_iter().take(searched).find(is_header_too);
+        let SampleRow { fields: mut header, lines_before, lines_through } = first.unwrap_or(row);
         self.layout.dialect.delimiter = delimiter;
         if header.len() > 1
             && header.last().is_some_and(|name| name.trim().is_empty())

@@ -1,17 +1,11 @@
 //! All that it takes to read one of a file's records by itself. It is saved beside the error table,
 //! so that a replay reads a row as its file was read.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::Path;
-
 use serde::{Deserialize, Serialize};
 
 use super::{Dialect, Field};
 use crate::decode::Rejection;
 use crate::settings::{Format, Settings, Trim};
-
-const DIRECTORY: &str = "layouts";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Layout {
@@ -123,29 +117,6 @@ impl Layout {
             )),
             false => Ok(()),
         }
-    }
-
-    /// Saves it durably, and returns the name to [`read`](Self::read) it by.
-    pub(crate) fn save(&self, store: &Path) -> io::Result<String> {
-        let json = serde_json::to_vec(self)?;
-        let name = format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&json));
-        let directory = store.join(DIRECTORY);
-        if !directory.join(&name).exists() {
-            fs::create_dir_all(&directory)?;
-            let draft = directory.join(format!("{name}.{}", std::process::id()));
-            let mut file = File::create(&draft)?;
-            file.write_all(&json)?;
-            file.sync_all()?;
-            fs::rename(draft, directory.join(&name))?;
-            File::open(&directory)?.sync_all()?;
-            File::open(store)?.sync_all()?;
-        }
-        Ok(name)
-    }
-
-    pub(crate) fn read(store: &Path, name: &str) -> Option<Layout> {
-        let name = Some(name).filter(|name| name.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
-        serde_json::from_slice(&fs::read(store.join(DIRECTORY).join(name)).ok()?).ok()
     }
 }
 

@@ -155,7 +155,7 @@ impl Records {
         };
         // A quote that runs over lines is a stray one if it spoils the record, and hides others. The
         // last line is no witness: the tail of a real multi-line record can look like a record too.
-        let hides_records = |text: &[u8]| {
+        let hides_records = |text: &[u8], witnesses: usize| {
             let (mut rest, mut fields) = (text, Vec::new());
             let mut lines = std::iter::from_fn(|| {
                 let Split::Record { end, next } = dialect.line(rest, false) else {
@@ -166,20 +166,22 @@ impl Records {
                 Some(line)
             });
             lines.next();
-            lines.take(WITNESS_LINES).any(|line| {
+            lines.filter(|line| !line.is_empty()).take(witnesses).any(|line| {
                 matches!(dialect.record(line, true, width, &mut fields), Split::Record { .. })
                     && fields.len() == width
             })
         };
         match dialect.record(bytes, at_end, 2 * width + 8, &mut self.fields) {
             Split::Record { end, .. }
-                if self.fields.len() != width && hides_records(&bytes[..end]) =>
+                if self.fields.len() != width && hides_records(&bytes[..end], WITNESS_LINES) =>
             {
                 one_line(Some(UNCLOSED))
             }
             Split::Record { end, next } => Some((end, next, None)),
             Split::Malformed(why) => one_line(Some(why)),
-            Split::Incomplete if is_full && hides_records(bytes) => one_line(Some(UNCLOSED)),
+            Split::Incomplete if is_full && hides_records(bytes, usize::MAX) => {
+                one_line(Some(UNCLOSED))
+            }
             Split::Incomplete => None,
         }
     }
@@ -316,6 +318,12 @@ mod tests {
             assert_eq!(lines_and_flaws(text, 1000), only_the_second, "{text}");
             assert_eq!(lines_and_flaws(text, 9), only_the_second, "{text}");
         }
+    }
+
+    #[test]
+    fn a_stray_quote_is_found_out_however_late_the_next_record_comes() {
+        let text = format!("1,\"a\n{}{}", "ragged\n".repeat(20), "2,b\n".repeat(100));
+        assert_eq!(lines_and_flaws(&text, 200).len(), 121);
     }
 
     #[test]

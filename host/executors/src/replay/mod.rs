@@ -3,6 +3,8 @@
 //! The sink and the error table cannot commit together. So a batch's checkpoint lists the rows that
 //! it resolved, and each replay starts by marking those of the last checkpoint again.
 
+mod correction;
+mod order;
 mod records;
 
 use std::collections::{BTreeMap, HashMap};
@@ -10,15 +12,20 @@ use std::iter::Peekable;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use remand::{Attempts, Engine, Failure, Filter, Outcome, Replay, Row, RowId, Rows, Status, Table};
-use serde::Serialize;
+use remand::{Attempts, Engine, Failure, Filter, Outcome, Replay, Row, RowId, Status, Table};
+use serde::{Serialize, Serializer};
+use serde_json::json;
 
-use self::records::Finder;
+pub use correction::Correction;
+
+use self::order::InSourceOrder;
+use self::records::{Finder, Skip};
 use crate::batch::{Batch, State};
-use crate::deliver::{Counts, Source};
+use crate::deliver::{Counts, Source, check_shutdown};
 use crate::error::{Error, Result};
-use crate::load::Checkpoint;
+use crate::load::{self, Checkpoint};
 use crate::pipeline::Pipeline;
+use crate::saved::replay_key;
 use crate::sink::Mode;
 
 const BATCH_SIZE: usize = 4096;
@@ -36,7 +43,7 @@ pub struct ReplayOptions {
     /// The most rows a second.
     pub rate: Option<f64>,
     /// Corrected payloads. With them, only these rows are taken.
-    pub edited: Option<HashMap<RowId, Vec<u8>>>,
+    pub edited: Option<HashMap<RowId, Correction>>,
 }
 
 /// How a replay went. `replayed = resolved + failed`.
@@ -51,17 +58,43 @@ pub struct Replayed {
     /// Rows that could not be sent.
     pub skipped: u64,
     /// How many were skipped for each reason.
+    #[serde(serialize_with = "reasons")]
     pub skipped_because: BTreeMap<String, u64>,
     /// Why it stopped early, if it did.
     #[serde(skip)]
     pub stopped: Option<Error>,
 }
 
+/// As a list: the wording may change, so it makes no key.
+fn reasons<S: Serializer>(
+    reasons: &BTreeMap<String, u64>,
+    to: S,
+) -> std::result::Result<S::Ok, S::Error> {
+    to.collect_seq(reasons.iter().map(|(why, rows)| json!({ "reason": why, "rows": rows })))
+}
+
+impl Replayed {
+    fn skip(&mut self, why: Skip) {
+        self.skipped += 1;
+        *self.skipped_because.entry(why).or_default() += 1;
+    }
+
+    /// Counts the corrections that met no row.
+    fn with_unused(mut self, options: &ReplayOptions) -> Replayed {
+        if self.stopped.is_none() && options.limit.is_none() {
+            for _ in options.edited.iter().flatten() {
+                self.skip("they are not among the open rows that were chosen".into());
+            }
+        }
+        self
+    }
+}
+
 /// Replays the table's open rows, oldest first.
 pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> Result<Replayed> {
     let mode = if options.dry_run { Mode::DryRun } else { Mode::Write };
     let mut delivery = pipeline.delivery(engine, mode, "", "replay")?;
-    let (errors, key) = (engine.errors(), format!("replay {}", pipeline.table));
+    let (errors, key) = (engine.errors(), replay_key(&pipeline.store(), &pipeline.table)?);
 
     let saved = delivery.with_sink(|sink| sink.saved(&key))?;
     let last_resolved =
@@ -79,7 +112,7 @@ pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> R
     // Rows that arrive from now on are left for the next replay, so that this one ends.
     let filter = options.filter.clone().table(&pipeline.table).status(Status::Open);
     let Some(newest) = errors.rows(&filter.clone().newest_first()).next().transpose()? else {
-        return Ok(Replayed::default());
+        return Ok(Replayed::default().with_unused(&options));
     };
     let filter = filter.ids(uuid::Uuid::nil().into(), newest.id);
 
@@ -92,9 +125,10 @@ pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> R
         }
     }
     let by_rate = options.rate.map_or(usize::MAX, |rate| (rate / 10.0).ceil() as usize);
+    let loaded_at_once = pipeline.settings.batch_size.unwrap_or(0).max(load::BATCH_SIZE);
     let mut source = RowSource {
         engine,
-        rows: errors.rows(&filter).peekable(),
+        rows: InSourceOrder::new(errors.rows(&filter), loaded_at_once).peekable(),
         finder: Finder::new(pipeline, loads),
         batch_size: pipeline
             .settings
@@ -114,20 +148,16 @@ pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> R
     };
     let stopped = delivery.drain(&mut source).err();
     let Counts { read, written, .. } = delivery.counts;
-    Ok(Replayed {
-        replayed: read,
-        resolved: written,
-        failed: read - written,
-        stopped,
-        ..source.report
-    })
+    let (replayed, resolved, failed) = (read, written, read - written);
+    let report = Replayed { replayed, resolved, failed, stopped, ..source.report };
+    Ok(report.with_unused(&source.options))
 }
 
 struct RowSource<'a> {
     engine: &'a Engine,
     key: String,
     options: ReplayOptions,
-    rows: Peekable<Rows>,
+    rows: Peekable<InSourceOrder>,
     finder: Finder<'a>,
     last_resolved: Vec<RowId>,
     changes: Replay,
@@ -168,7 +198,7 @@ impl RowSource<'_> {
         while is_early() && !self.engine.is_shutting_down() {
             std::thread::sleep(PACE_STEP);
         }
-        if self.engine.is_shutting_down() { Err(remand::Error::Shutdown.into()) } else { Ok(()) }
+        check_shutdown(self.engine)
     }
 
     fn resolved<'a>(&'a self, batch: &'a Batch, done: usize) -> impl Iterator<Item = RowId> + 'a {
@@ -190,21 +220,17 @@ impl Source for RowSource<'_> {
         let (mut batch, mut first, mut corrections) = (None::<Batch>, None, Vec::new());
         while batch.as_ref().is_none_or(|batch| !batch.is_full(self.batch_size)) {
             let Some(row) = self.next_row(first.as_ref())? else { break };
-            // An export that comes back unchanged is no correction; above all, not of a cut payload.
-            let edited = self.options.edited.as_mut().and_then(|edited| edited.remove(&row.id));
-            let edited = edited.filter(|edited| Some(edited) != row.payload.as_ref());
-            match self.finder.find(&row, edited.as_deref()) {
-                Ok((from, record)) => {
+            let correction = self.options.edited.as_mut().and_then(|all| all.remove(&row.id));
+            let edited = correction.map_or(Ok(None), |correction| correction.of(&row));
+            match edited.and_then(|it| Ok((self.finder.find(&row, it.as_deref())?, it))) {
+                Ok(((from, record), edited)) => {
                     let batch = batch.get_or_insert_with(|| Batch::new(Arc::clone(&from)));
                     batch.push_whole(&record, row.line.or(row.sequence).unwrap_or(0));
                     self.ids.push(row.id);
                     corrections.extend(edited.map(|edited| (row.id, edited)));
                     first.get_or_insert(row);
                 }
-                Err(why) => {
-                    self.report.skipped += 1;
-                    *self.report.skipped_because.entry(why).or_default() += 1;
-                }
+                Err(why) => self.report.skip(why),
             }
         }
         if !self.options.dry_run {

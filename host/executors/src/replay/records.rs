@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use remand::Row;
 
-use crate::batch::{LAYOUT, Provenance};
+use crate::batch::Provenance;
 use crate::load::{Checkpoint, InputFile};
 use crate::pipeline::Pipeline;
 use crate::read::{Dialect, Flaw, Layout, Records};
+use crate::saved::{self, READING};
 use crate::settings::{Charset, Format, Settings};
 
 /// Why a row is skipped.
-type Skip = String;
+pub(super) type Skip = String;
 
 pub(super) struct Finder<'a> {
     pipeline: &'a Pipeline,
@@ -27,7 +28,7 @@ pub(super) struct Finder<'a> {
 }
 
 pub(super) fn are_read_alike(one: &Row, other: &Row) -> bool {
-    one.source == other.source && one.attributes.get(LAYOUT) == other.attributes.get(LAYOUT)
+    one.source == other.source && one.attributes.get(READING) == other.attributes.get(READING)
 }
 
 impl<'a> Finder<'a> {
@@ -45,7 +46,7 @@ impl<'a> Finder<'a> {
     ) -> Result<(Arc<Provenance>, Vec<u8>), Skip> {
         let source = row.source.as_deref().unwrap_or_default();
         if row.payload.is_none() && !row.redacted {
-            return Err("they are failures of a connection, not of a record; dismiss them".into());
+            return Err("they are failures of the sink, not of a record; dismiss them".into());
         } else if self
             .loads
             .get(source)
@@ -90,7 +91,7 @@ impl<'a> Finder<'a> {
                     .map_err(|problem| format!("in their file, {problem}"))?,
                 source: row.source.clone().unwrap_or_default(),
                 is_stream: row.sequence.is_some(),
-                layout_name: row.attributes.get(LAYOUT).cloned(),
+                reading: row.attributes.get(READING).cloned(),
             }))
         });
         self.provenance.insert((row.clone(), provenance)).1.clone()
@@ -99,7 +100,7 @@ impl<'a> Finder<'a> {
     fn layout(&self, row: &Row) -> Result<Layout, Skip> {
         let settings = &self.pipeline.settings;
         let unknown = || "the header that they were read with is not known".to_owned();
-        let Some(name) = row.attributes.get(LAYOUT) else {
+        let Some(reading) = row.attributes.get(READING) else {
             let format =
                 settings.format.filter(|_| row.sequence.is_none()).unwrap_or(Format::Jsonl);
             let needs_header = format == Format::Csv && settings.header;
@@ -109,7 +110,7 @@ impl<'a> Finder<'a> {
                 Ok(Layout::declared(settings, format))
             };
         };
-        let saved = Layout::read(&self.pipeline.store(), name).ok_or_else(unknown)?;
+        let saved = saved::layout(&self.pipeline.store(), reading).ok_or_else(unknown)?;
         // These keys are how a user mends the failures that the layout caused.
         Ok(Layout {
             header: saved.header.filter(|_| settings.header),

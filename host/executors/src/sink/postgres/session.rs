@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::SinkExt;
 use remand::Class;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::{Client, Statement};
+use tokio_postgres::{Client, SimpleQueryMessage, Statement};
 
 use super::Attempt;
 use super::target::{Plan, Target};
@@ -16,6 +16,8 @@ use crate::sink::{Mode, SinkFailure};
 /// The server starts on one piece while the next is on its way.
 const PIECE: usize = 128 << 10;
 const STAGE: &str = "remand_stage";
+/// Deleted rows slow each later scan, and each TRUNCATE keeps a file until the commit.
+const STAGED_ROWS_TO_TRUNCATE: usize = 1000;
 
 pub(super) struct Session {
     client: Client,
@@ -30,6 +32,9 @@ struct Upsert {
     all_at_once: String,
     /// For rows that share a key, which one statement may not touch twice.
     one_by_one: String,
+    /// Counts the staged rows whose key is not in the table, because a trigger discarded them.
+    count_discarded: String,
+    rows_since_truncate: usize,
 }
 
 pub(super) struct CheckpointRow {
@@ -106,34 +111,47 @@ impl Session {
     }
 
     pub(super) async fn write(&mut self, rows: &[u8], count: usize) -> Attempt<()> {
-        let failure = match self.send(rows).await {
-            Ok(taken) if taken == count as u64 => {
-                return Ok(self.client.batch_execute("RELEASE write; SAVEPOINT write").await?);
-            }
-            Ok(_) => SinkFailure::new(Class::Data, "sink.rejected", "a trigger discarded the row"),
-            Err(error) => self.describe(&error),
-        };
-        if failure.class == Class::Data {
-            self.client.batch_execute("ROLLBACK TO write").await?;
+        if let Some(failure) = self.target.find_rounded_time(rows) {
+            return Err(failure.into());
         }
-        Err(failure.into())
+        let failure = match self.send(rows).await {
+            Ok(taken) if taken == count as u64 => None,
+            Ok(_) => {
+                Some(SinkFailure::new(Class::Data, "sink.rejected", "a trigger discarded the row"))
+            }
+            Err(error) => Some(self.describe(&error)),
+        };
+        if failure.as_ref().is_none_or(|failure| failure.class == Class::Data) {
+            let undo = if failure.is_some() { "ROLLBACK TO write;" } else { "" };
+            let clear = self.upsert.as_mut().map(|it| it.clear(count)).unwrap_or_default();
+            self.client
+                .batch_execute(&format!("{undo}{clear}RELEASE write; SAVEPOINT write"))
+                .await?;
+        }
+        failure.map_or(Ok(()), |failure| Err(failure.into()))
     }
 
+    /// Returns how many of the rows the table has taken.
     async fn send(&self, rows: &[u8]) -> Result<u64, tokio_postgres::Error> {
         let mut copy = pin!(self.client.copy_in(&self.copy).await?);
         for piece in rows.chunks(PIECE) {
             copy.feed(Bytes::copy_from_slice(piece)).await?;
         }
-        let taken = copy.finish().await?;
-        if let Some(upsert) = &self.upsert {
-            match self.client.batch_execute(&upsert.all_at_once).await {
-                Err(error) if error.code() == Some(&SqlState::CARDINALITY_VIOLATION) => {
-                    self.client.batch_execute(&upsert.one_by_one).await?;
-                }
-                result => result?,
+        let copied = copy.finish().await?;
+        let Some(upsert) = &self.upsert else { return Ok(copied) };
+        match self.client.simple_query(&upsert.all_at_once).await {
+            Ok(replies) if matches!(replies[..], [.., SimpleQueryMessage::CommandComplete(rows)] if rows == copied) =>
+            {
+                return Ok(copied);
             }
+            Err(error) if error.code() == Some(&SqlState::CARDINALITY_VIOLATION) => {
+                self.client.batch_execute(&upsert.one_by_one).await?;
+            }
+            result => _ = result?,
         }
-        Ok(taken)
+        let discarded: i64 =
+            self.client.query_one(&upsert.count_discarded, &[]).await?.try_get(0)?;
+        Ok(copied.saturating_sub(discarded.unsigned_abs()))
     }
 
     pub(super) async fn commit(&mut self, key: &str, checkpoint: &str, id: &str) -> Attempt<()> {
@@ -203,10 +221,29 @@ impl Upsert {
             insert(&format!("VALUES ({fields})"))
         );
         let each = each.replace('\\', "\\\\").replace('\'', "''");
-        let clear = format!("RELEASE upsert; TRUNCATE pg_temp.{STAGE}");
+        let on_key = |condition: fn(&str) -> String| {
+            plan.key.iter().map(|name| condition(&quoted(name))).collect::<Vec<_>>().join(" AND ")
+        };
         Upsert {
-            all_at_once: format!("SAVEPOINT upsert; {}; {clear}", insert(&staged)),
-            one_by_one: format!("ROLLBACK TO upsert; DO E'{each}'; {clear}"),
+            all_at_once: format!("SAVEPOINT upsert; {}", insert(&staged)),
+            one_by_one: format!("ROLLBACK TO upsert; DO E'{each}'"),
+            count_discarded: format!(
+                "SELECT count(*) FROM pg_temp.{STAGE} s WHERE {} AND NOT EXISTS (SELECT FROM {} t WHERE {})",
+                on_key(|name| format!("s.{name} IS NOT NULL")),
+                target.table,
+                on_key(|name| format!("t.{name} = s.{name}")),
+            ),
+            rows_since_truncate: 0,
         }
+    }
+
+    /// The statement that empties the stage after a write of `rows`.
+    fn clear(&mut self, rows: usize) -> String {
+        self.rows_since_truncate += rows;
+        if self.rows_since_truncate < STAGED_ROWS_TO_TRUNCATE {
+            return format!("DELETE FROM pg_temp.{STAGE};");
+        }
+        self.rows_since_truncate = 0;
+        format!("TRUNCATE pg_temp.{STAGE};")
     }
 }

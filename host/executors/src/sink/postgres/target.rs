@@ -27,13 +27,25 @@ pub(super) struct Target {
     pub(super) has_checkpoints: bool,
     /// The columns of each constraint and unique index, which errors name only by it.
     pub(super) constraints: HashMap<String, Vec<String>>,
+    coarse_times: Vec<CoarseTime>,
+}
+
+/// A column such as `timestamp(0)`. They are too common to refuse, so each value is looked at.
+struct CoarseTime {
+    name: String,
+    position: usize,
+    digits: usize,
 }
 
 const TABLE: &str = "
     SELECT c.oid, n.nspname::text, c.relname::text
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass($1)";
 const COLUMNS: &str = "
-    SELECT attname::text, format_type(atttypid, atttypmod),
+    SELECT attname::text,
+           (WITH RECURSIVE base (id, modifier) AS (
+                SELECT atttypid, atttypmod UNION ALL
+                SELECT typbasetype, typtypmod FROM base JOIN pg_type t ON t.oid = id WHERE typtype = 'd')
+            SELECT format_type(id, modifier) FROM base JOIN pg_type t ON t.oid = id WHERE typtype <> 'd'),
            attnotnull AND NOT atthasdef AND attidentity = ''
                AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = $1 AND NOT tgisinternal),
            has_column_privilege(attrelid, attnum, 'INSERT'),
@@ -63,7 +75,7 @@ impl Target {
         };
         let oid: u32 = found.try_get(0)?;
         let table = TableName { schema: Some(found.try_get(1)?), name: found.try_get(2)? };
-        check_columns(client, oid, &table, plan).await?;
+        let coarse_times = check_columns(client, oid, &table, plan).await?;
 
         let (mut constraints, mut has_key) = (HashMap::new(), plan.key.is_empty());
         for row in client.query(CONSTRAINTS, &[&oid]).await? {
@@ -95,18 +107,47 @@ impl Target {
                 ),
             ));
         }
-        Ok(Target { table, checkpoints, has_checkpoints: row.try_get(0)?, constraints })
+        Ok(Target {
+            table,
+            checkpoints,
+            has_checkpoints: row.try_get(0)?,
+            constraints,
+            coarse_times,
+        })
+    }
+
+    /// The failure of the first of these rows in which PostgreSQL would round a time.
+    pub(super) fn find_rounded_time(&self, rows: &[u8]) -> Option<SinkFailure> {
+        let is_rounded = |row: &[u8], column: &CoarseTime| {
+            let value = row.split(|byte| *byte == b'\t').nth(column.position).unwrap_or_default();
+            let fraction = value.iter().skip_while(|byte| **byte != b'.').skip(1);
+            fraction.take_while(|byte| byte.is_ascii_digit()).count() > column.digits
+        };
+        let rows = (!self.coarse_times.is_empty()).then(|| rows.split(|byte| *byte == b'\n'))?;
+        let (row, CoarseTime { name, digits, .. }) =
+            rows.enumerate().find_map(|(index, row)| {
+                Some((index, self.coarse_times.iter().find(|column| is_rounded(row, column))?))
+            })?;
+        let message = format!("{name} keeps {digits} digits of a second, and would round this");
+        let failure = SinkFailure::new(Class::Data, "sink.range", message);
+        Some(SinkFailure { columns: vec![name.clone()], row: Some(row), ..failure })
     }
 }
 
-async fn check_columns(client: &Client, oid: u32, table: &TableName, plan: &Plan) -> Attempt<()> {
-    let mut unseen: HashMap<&str, ColumnType> =
-        plan.settings.columns.iter().map(|it| (&*it.name, it.kind)).collect();
-    let mut unfed = None;
+async fn check_columns(
+    client: &Client,
+    oid: u32,
+    table: &TableName,
+    plan: &Plan,
+) -> Attempt<Vec<CoarseTime>> {
+    let declared = plan.settings.columns.iter().enumerate();
+    let mut unseen: HashMap<&str, _> =
+        declared.map(|(at, it)| (&*it.name, (at, it.kind))).collect();
+    let (mut unfed, mut coarse_times) = (None, Vec::new());
     for row in client.query(COLUMNS, &[&oid]).await? {
         let (name, sql_type): (&str, &str) = (row.try_get(0)?, row.try_get(1)?);
         let column = format!("{table}.{}", quoted(name));
-        let Some(kind) = unseen.remove(name) else {
+        let Some((position, kind)) = unseen.remove(name) else {
             unfed = unfed.or(row.try_get::<_, bool>(2)?.then_some(column));
             continue;
         };
@@ -126,6 +167,14 @@ async fn check_columns(client: &Client, oid: u32, table: &TableName, plan: &Plan
             );
             return Err(fatal("sink.schema", problem));
         }
+        let digits = sql_type.strip_prefix("timestamp(").and_then(|it| it.get(..1)?.parse().ok());
+        let digits =
+            digits.filter(|_| matches!(kind, ColumnType::Timestamp | ColumnType::TimestampTz));
+        coarse_times.extend(digits.map(|digits| CoarseTime {
+            name: name.into(),
+            position,
+            digits,
+        }));
     }
     match (unseen.keys().min(), unfed) {
         (Some(name), _) => Err(fatal(
@@ -135,11 +184,11 @@ async fn check_columns(client: &Client, oid: u32, table: &TableName, plan: &Plan
         (None, Some(column)) => {
             Err(fatal("sink.schema", format!("{column} is NOT NULL without a default; declare it")))
         }
-        (None, None) => Ok(()),
+        (None, None) => Ok(coarse_times),
     }
 }
 
-/// Whether PostgreSQL would round or cut values of `kind` instead of refusing them.
+/// Whether PostgreSQL would round, cut or shift values of `kind` instead of refusing them.
 fn would_round(kind: ColumnType, sql_type: &str) -> bool {
     let sql_scale = sql_type
         .strip_prefix("numeric(")
@@ -155,8 +204,9 @@ fn would_round(kind: ColumnType, sql_type: &str) -> bool {
         ColumnType::Decimal { precision, scale } => {
             digits_kept < precision || sql_scale.is_some_and(|it| it < scale.into())
         }
-        ColumnType::Double => sql_scale.is_some(),
-        ColumnType::Timestamp => sql_type == "date",
+        ColumnType::Double => sql_scale.is_some() || sql_type == "real",
+        ColumnType::Date => sql_type.ends_with("with time zone"),
+        ColumnType::Timestamp => sql_type == "date" || sql_type.ends_with("with time zone"),
         ColumnType::TimestampTz => sql_type == "date" || sql_type.ends_with("without time zone"),
         _ => false,
     }

@@ -54,7 +54,7 @@ pub(super) const COLUMNS: [Column; 33] = [
     Text("policy", |row| Some(Cow::from(&row.policy))),
     Text("policy_sha256", |row| Some(Cow::from(&row.policy_sha256))),
     Text("decision", |row| row.decision.map(|decision| decision.as_str().into())),
-    Text("reason", |row| Some(Cow::from(&row.reason))),
+    Text("reason", |row| Some(Cow::from(&row.reason)).filter(|it| !it.is_empty())),
     Text("fault", |row| row.fault.as_ref().map(Cow::from)),
     Text("status", |row| Some(row.status.as_str().into())),
     Number("replays", |row| Some(row.replays.into())),
