@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use remand::{Class, Edit, Failure, Origin, Size};
 
-use crate::decode::{Decoder, Rejection};
+use crate::decode::{Decoder, Rejection, Rejections, borrowed};
 use crate::read::{Flaw, Record};
 use crate::saved::READING;
 
@@ -28,6 +28,7 @@ pub(crate) struct Batch {
     pub(crate) items: Vec<Item>,
     originals: Vec<u8>,
     rows: Vec<u8>,
+    rejections: Rejections,
     scratch: String,
 }
 
@@ -45,8 +46,8 @@ pub(crate) struct Item {
 pub(crate) enum State {
     /// Encoded for the sink, at this place in the batch's rows.
     Ready(Range<usize>),
-    /// Waiting for its policy.
-    Rejected(Box<Rejection>),
+    /// Waiting for its policy, at this place in the batch's rejections.
+    Rejected(usize),
     Recorded,
     Dropped,
 }
@@ -58,6 +59,7 @@ impl Batch {
             items: Vec::new(),
             originals: Vec::new(),
             rows: Vec::new(),
+            rejections: Rejections::default(),
             scratch: String::new(),
         }
     }
@@ -95,7 +97,8 @@ impl Batch {
             Some(Flaw::TooLarge { len, sha256 }) => Some(Box::new((len, sha256))),
             _ => None,
         };
-        self.add(record.bytes, record.line, self.state(start, decoded), oversized);
+        let state = self.state(start, decoded);
+        self.add(record.bytes, record.line, state, oversized);
     }
 
     /// Adds a record that came by itself.
@@ -105,7 +108,8 @@ impl Batch {
             true => self.from.decoder.decode(record, &[], &mut self.rows),
             false => Err(self.too_large(len)),
         };
-        self.add(record, position, self.state(start, decoded), None);
+        let state = self.state(start, decoded);
+        self.add(record, position, state, None);
     }
 
     /// Moves the records of a later batch to the end of this one.
@@ -115,6 +119,10 @@ impl Batch {
             original: shift(item.original, self.originals.len()),
             state: match item.state {
                 State::Ready(row) => State::Ready(shift(row, self.rows.len())),
+                State::Rejected(at) => {
+                    let (code, message, columns) = later.rejections.get(at);
+                    State::Rejected(self.rejections.push(code, message, columns))
+                }
                 other => other,
             },
             ..item
@@ -171,7 +179,7 @@ impl Batch {
         &'a self,
         index: usize,
         failure: Failure<'a>,
-        columns: &'a [(usize, String)],
+        columns: impl Iterator<Item = (usize, &'a str)>,
     ) -> Failure<'a> {
         let mut failure = match self.items[index].oversized.as_deref() {
             Some((len, sha256)) => {
@@ -180,7 +188,7 @@ impl Batch {
             None => failure.payload(self.original(index)),
         };
         for (column, value) in columns {
-            failure = failure.column(&self.from.decoder.settings.columns[*column].name, value);
+            failure = failure.column(&self.from.decoder.settings.columns[column].name, value);
         }
         if let Some(reading) = &self.from.reading {
             failure = failure.attribute(READING, reading);
@@ -190,17 +198,19 @@ impl Batch {
 
     /// The failure of a record that is [`State::Rejected`].
     pub(crate) fn rejection(&self, index: usize) -> Option<Failure<'_>> {
-        let State::Rejected(rejection) = &self.items[index].state else { return None };
-        let failure = Failure::new(Class::Data, rejection.code, &rejection.message).stage("parse");
-        Some(self.describe(index, failure, &rejection.columns))
+        let State::Rejected(at) = self.items[index].state else { return None };
+        let (code, message, columns) = self.rejections.get(at);
+        Some(self.describe(index, Failure::new(Class::Data, code, message).stage("parse"), columns))
     }
 
     #[inline]
-    fn state(&self, row_start: usize, decoded: Result<(), Rejection>) -> State {
-        decoded.map_or_else(
-            |why| State::Rejected(Box::new(why)),
-            |()| State::Ready(row_start..self.rows.len()),
-        )
+    fn state(&mut self, row_start: usize, decoded: Result<(), Rejection>) -> State {
+        match decoded {
+            Ok(()) => State::Ready(row_start..self.rows.len()),
+            Err(Rejection { code, message, columns }) => {
+                State::Rejected(self.rejections.push(code, &message, borrowed(&columns)))
+            }
+        }
     }
 
     #[inline]

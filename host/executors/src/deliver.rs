@@ -12,6 +12,7 @@ use remand::{Attempts, BatchSearch, Class, Edit, Engine, Failure, Origin, Outcom
 use serde::Serialize;
 
 use crate::batch::{Batch, State};
+use crate::decode::borrowed;
 use crate::error::{Error, Result};
 use crate::sink::{Begun, Mode, Sink, SinkError, SinkFailure};
 
@@ -212,7 +213,7 @@ impl<'a> Delivery<'a> {
     ) -> Result<()> {
         let columns =
             round.batch.from.decoder.raw_values(round.batch.original(index), &refusal.columns);
-        let failure = self.sign(round.batch.describe(index, refusal.failure(), &columns));
+        let failure = self.sign(round.batch.describe(index, refusal.failure(), borrowed(&columns)));
         let mut history = History::take(&mut round.retried, index);
         let outcome = round.source.handle(&self.table, index, &failure, &mut history.attempts)?;
         self.carry_out(round, index, outcome, history)?;

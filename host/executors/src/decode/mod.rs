@@ -2,6 +2,7 @@
 
 mod encode;
 pub(crate) mod json;
+mod rejection;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use remand::Edit;
 
 pub(crate) use encode::Encoding;
+pub(crate) use rejection::{Rejection, Rejections, borrowed};
 
 use self::encode::Encoder;
 use crate::cast::{Raw, Refusal, Surroundings, cast};
@@ -20,21 +22,6 @@ const QUOTED_CHARS: usize = 40;
 /// A row keeps 1 KiB of a value, and marks a longer one as cut.
 const KEPT_VALUE: usize = 1028;
 const MAX_MESSAGE: usize = 4096;
-
-/// Why a record cannot be written.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Rejection {
-    pub(crate) code: &'static str,
-    pub(crate) message: String,
-    /// The index of each column at fault, and its raw value.
-    pub(crate) columns: Vec<(usize, String)>,
-}
-
-impl Rejection {
-    pub(crate) fn new(code: &'static str, message: impl Into<String>) -> Rejection {
-        Rejection { code, message: message.into(), columns: Vec::new() }
-    }
-}
 
 /// One column's value in a record.
 #[derive(Debug, Clone)]
