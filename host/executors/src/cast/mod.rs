@@ -44,7 +44,7 @@ pub(crate) enum Refusal {
 pub(crate) const PLAINLY_INVALID: Refusal = Refusal::Invalid("");
 
 /// The canonical text, which is `raw` itself where it can be, and otherwise in `scratch`.
-#[inline]
+#[inline(always)]
 pub(crate) fn cast<'a>(
     raw: Raw<'a>,
     column: &Column,

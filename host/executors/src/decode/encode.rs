@@ -52,7 +52,7 @@ impl Encoder {
         &self.columns[column].type_name
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn value(&self, column: usize, value: Option<&str>, out: &mut Vec<u8>) {
         let slot = &self.columns[column];
         out.extend_from_slice(&slot.lead);
@@ -92,7 +92,7 @@ impl Encoder {
 
 /// Whether either encoding escapes any of it. Whole chunks become vector instructions, and the last
 /// one overlaps the others so that no tail is left.
-#[inline]
+#[inline(always)]
 fn has_special_bytes(text: &[u8]) -> bool {
     let is_special = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
     let any_in = |chunk: &[u8; 8]| chunk.iter().fold(false, |any, byte| any | is_special(byte));
