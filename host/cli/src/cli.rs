@@ -137,6 +137,7 @@ fn log_to_standard_error(verbose: bool) {
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
         .with_target(false)
+        .with_ansi(false)
         .log_internal_errors(false);
     tracing_subscriber::registry().with(lines).with(ours).init();
 }

@@ -104,17 +104,26 @@ impl StoreDir {
         WriterDir { name: name.to_owned(), path, store: self.clone() }
     }
 
-    /// sled cannot open on a full disk, so some space is held back and given up then. Failing to
+    /// sled cannot open on a full disk, so some space is held back and lent to it then. Failing to
     /// hold it is no error: [`check_room`](Self::check_room) then leaves that much free instead.
     pub(super) fn adjust_reserve(&self) {
         let (reserve, free) = (self.path.join(RESERVE), self.free_bytes());
         if free < RESERVE_BYTES {
-            let _ = fs::remove_file(&reserve);
-        } else if free >= 2 * RESERVE_BYTES + COMMIT_SLACK && self.reserved_bytes() < RESERVE_BYTES
+            let _ = File::options().write(true).truncate(true).open(reserve);
+        } else if free >= 2 * RESERVE_BYTES + COMMIT_SLACK && !reserve.exists() {
+            let _ = File::create(reserve);
+            self.refill_reserve();
+        }
+    }
+
+    /// Takes back what was lent, before whatever filled the disk does.
+    pub(super) fn refill_reserve(&self) {
+        let held = self.reserved_bytes();
+        if held < RESERVE_BYTES
+            && let Ok(file) = File::options().write(true).open(self.path.join(RESERVE))
         {
-            let flags = rustix::fs::FallocateFlags::empty();
-            let _ = File::create(&reserve)
-                .map(|file| rustix::fs::fallocate(file, flags, 0, RESERVE_BYTES));
+            let bytes = RESERVE_BYTES.min(held.saturating_add(self.free_bytes()));
+            let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, bytes);
         }
     }
 

@@ -138,6 +138,7 @@ impl Generations {
         if let (Some(file), Some(commits)) = (kv.close(), commits) {
             Witness { commits, seal: Some(Seal::of(&file)) }.write(&self.dir.path);
         }
+        self.dir.store.refill_reserve();
     }
 
     fn path(&self, generation: u64) -> PathBuf {
