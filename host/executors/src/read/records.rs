@@ -9,7 +9,8 @@ use super::split::{Dialect, Field, Split, UNCLOSED};
 use super::{Input, Layout};
 use crate::settings::{Format, Settings};
 
-const READ_SIZE: usize = 256 << 10;
+/// The fuzzer would spend its time clearing a large buffer, and never outgrow it.
+const READ_SIZE: usize = if cfg!(fuzzing) { 64 } else { 256 << 10 };
 /// How much of a record past the limit is kept.
 const KEPT_OF_OVERSIZED: usize = 64 << 10;
 /// How many lines after an opening quote are asked whether they are records of their own.
