@@ -128,6 +128,24 @@ fn kills_neither_lose_nor_double_a_row() {
     assert_each_once(&server, rows - bad.len() as u64);
 }
 
+#[test]
+fn a_load_does_not_silently_go_on_into_a_table_that_was_emptied_or_replaced() {
+    for replace in ["TRUNCATE orders", &format!("DROP TABLE orders; {TABLE}")] {
+        let server = server_with(TABLE);
+        let project = loader_into(&server, "policy = 'builtin:escalate'", "");
+        project.write("in.csv", orders(5, |id| id == 3));
+        project.run("load t in.csv").exits(3);
+        project.reconfigure("escalate", "drop");
+        server.sql(replace);
+        project.run("load t in.csv").exits(2).says("emptied or replaced");
+        project.run("load t in.csv --force").exits(0);
+        assert_each_once(&server, 4);
+        project.run("load t in.csv").exits(0).says("is already loaded; --force");
+        server.sql(replace);
+        project.run("load t in.csv").exits(0).says("emptied or replaced");
+    }
+}
+
 /// Relays to `port`, and cuts the connection at every third COMMIT: in turn before and after the
 /// server has it.
 fn cutting_relay(port: u16) -> u16 {

@@ -140,14 +140,18 @@ pub(super) fn plan(
             return Ok(Some(Start { rewind, supersedes: so_far.began, ..fresh }));
         }
         (Likeness::Same, _) if finished => {
-            let gone = if saved.is_detached { ", into a file that is no longer there" } else { "" };
+            let gone = if saved.is_detached {
+                ", but its sink has been emptied or replaced since"
+            } else {
+                ""
+            };
             watcher.note(&format!("{name} is already loaded{gone}; --force loads it again"));
             return Ok(None);
         }
         (Likeness::Same, IfLoaded::Resume)
             if saved.is_detached && so_far.first_written.is_some() =>
         {
-            return ask("the sink's file was replaced since this load stopped");
+            return ask("its sink has been emptied or replaced since this load stopped");
         }
         (Likeness::Same, _) => place.line,
         (Likeness::SameUntil(line), IfLoaded::Continue) => line,

@@ -38,7 +38,7 @@ pub(crate) enum Mode {
 #[derive(Debug, Clone)]
 pub(crate) struct Saved {
     pub(crate) checkpoint: String,
-    /// The rows that it was committed with are no longer in the sink.
+    /// The sink has been emptied or replaced since, so the rows committed with it may be gone.
     pub(crate) is_detached: bool,
 }
 

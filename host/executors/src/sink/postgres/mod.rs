@@ -109,7 +109,7 @@ impl Sink for PostgresSink {
             session.end().await.map(|()| row)
         })?;
         self.seen.insert(key.to_owned(), row.as_ref().map(|row| row.commit_id.clone()));
-        Ok(row.map(|row| Saved { checkpoint: row.checkpoint, is_detached: false }))
+        Ok(row.map(|row| row.saved))
     }
 
     fn begin(&mut self, key: &str) -> Attempt<Begun> {

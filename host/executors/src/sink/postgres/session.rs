@@ -11,13 +11,16 @@ use tokio_postgres::{Client, SimpleQueryMessage, Statement};
 use super::Attempt;
 use super::target::{Plan, Target};
 use crate::postgres::{self, Server, quoted};
-use crate::sink::{Mode, SinkFailure};
+use crate::sink::{Mode, Saved, SinkFailure};
 
 /// The server starts on one piece while the next is on its way.
 const PIECE: usize = 128 << 10;
 const STAGE: &str = "remand_stage";
 /// Deleted rows slow each later scan, and each TRUNCATE keeps a file until the commit.
 const STAGED_ROWS_TO_TRUNCATE: usize = 1000;
+/// Changes when the table `$1` is created anew, truncated or rewritten, and takes no grant to read.
+const INCARNATION: &str =
+    "concat_ws(':', to_regclass($1::text)::oid, pg_relation_filenode(to_regclass($1::text)))";
 
 pub(super) struct Session {
     client: Client,
@@ -38,7 +41,7 @@ struct Upsert {
 }
 
 pub(super) struct CheckpointRow {
-    pub(super) checkpoint: String,
+    pub(super) saved: Saved,
     pub(super) commit_id: String,
 }
 
@@ -49,7 +52,8 @@ impl Session {
         if mode == Mode::Write {
             let create = format!(
                 "CREATE TABLE IF NOT EXISTS {} (target text, key text, checkpoint text NOT NULL, \
-                 commit_id text NOT NULL, committed timestamptz NOT NULL, PRIMARY KEY (target, key))",
+                 commit_id text NOT NULL, committed timestamptz NOT NULL, incarnation text NOT NULL, \
+                 PRIMARY KEY (target, key))",
                 target.checkpoints
             );
             postgres::create_table(&client, &target.checkpoints, &create).await?;
@@ -97,12 +101,14 @@ impl Session {
             return Ok(None);
         }
         let select = format!(
-            "SELECT checkpoint, commit_id FROM {checkpoints} WHERE target = $1 AND key = $2"
+            "SELECT checkpoint, incarnation <> {INCARNATION}, commit_id FROM {checkpoints} \
+             WHERE target = $1 AND key = $2"
         );
         let Some(row) = self.client.query_opt(&select, &[&target, &key]).await? else {
             return Ok(None);
         };
-        Ok(Some(CheckpointRow { checkpoint: row.try_get(0)?, commit_id: row.try_get(1)? }))
+        let saved = Saved { checkpoint: row.try_get(0)?, is_detached: row.try_get(1)? };
+        Ok(Some(CheckpointRow { saved, commit_id: row.try_get(2)? }))
     }
 
     pub(super) async fn end(&mut self) -> Attempt<()> {
@@ -156,8 +162,8 @@ impl Session {
 
     pub(super) async fn commit(&mut self, key: &str, checkpoint: &str, id: &str) -> Attempt<()> {
         let upsert = format!(
-            "INSERT INTO {} VALUES ($1, $2, $3, $4, now()) ON CONFLICT (target, key) DO UPDATE \
-             SET checkpoint = $3, commit_id = $4, committed = now()",
+            "INSERT INTO {} VALUES ($1, $2, $3, $4, now(), {INCARNATION}) ON CONFLICT (target, key) \
+             DO UPDATE SET checkpoint = $3, commit_id = $4, committed = now(), incarnation = {INCARNATION}",
             self.target.checkpoints
         );
         self.client
