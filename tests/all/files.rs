@@ -60,6 +60,16 @@ fn an_ordinary_file_gives_the_result_of_a_clean_one_and_says_what_was_detected()
 }
 
 #[test]
+fn spaces_after_delimiters_go_and_spaces_within_quotes_stay() {
+    let file = "id, name, amount\n1, a , 1\n2, \" b \", \" 2 \"\n";
+    for (keys, names) in
+        [("", ["a", " b "]), ("trim = 'all'", ["a", "b"]), ("trim = 'typed'", [" a ", " b "])]
+    {
+        assert_eq!(texts(&load(keys, "in.csv", file).1.written(), "name"), names);
+    }
+}
+
+#[test]
 fn blank_rows_are_counted_apart() {
     assert_eq!(load("", "in.csv", format!("{CLEAN}\n,,\n")).0.json()["blank"], 2);
     let (done, _) = load("skip_blank_rows = false", "in.csv", format!("{CLEAN},,\n"));

@@ -86,7 +86,8 @@ impl Decoder {
             return self.encode(self.cells(record)?.iter().map(Cell::raw), scratch, out);
         }
         let text = self.csv_text(record, fields)?;
-        if fields.iter().any(|field| field.has_doubled_quotes) {
+        if self.layout.trim == Trim::Unquoted || fields.iter().any(|field| field.has_doubled_quotes)
+        {
             return self.encode(self.csv_cells(text, fields).iter().map(Cell::raw), scratch, out);
         }
         let values = self.positions.iter().map(|at| Some(Raw::Text(fields[*at].as_written(text))));
@@ -142,7 +143,13 @@ impl Decoder {
     }
 
     fn csv_cells<'a>(&self, text: &'a str, fields: &[Field]) -> Vec<Cell<'a>> {
-        let cell = |at: &usize| Cell::Text(fields[*at].text(text, self.layout.dialect.quote));
+        let quote = self.layout.dialect.quote;
+        let cell = |at: &usize| match fields[*at] {
+            field if self.layout.trim == Trim::Unquoted && !field.is_quoted(text, quote) => {
+                Cell::Text(field.as_written(text).trim().into())
+            }
+            field => Cell::Text(field.text(text, quote)),
+        };
         self.positions.iter().map(cell).collect()
     }
 
@@ -176,7 +183,7 @@ impl Decoder {
         let is_text = matches!(kind, ColumnType::Text { .. });
         let trims = match self.layout.trim {
             Trim::None => false,
-            Trim::Typed => !is_text,
+            Trim::Typed | Trim::Unquoted => !is_text,
             Trim::All => true,
         };
         let is_bare = text.as_bytes().first().zip(text.as_bytes().last());

@@ -171,7 +171,7 @@ impl Detection<'_> {
             && header[1..].iter().all(|name| name.starts_with(' '))
             && self.settings.trim.is_none()
         {
-            self.layout.trim = Trim::All;
+            self.layout.trim = Trim::Unquoted;
             self.notes.push("spaces around the delimiters (trim)".into());
         }
         if lines_before > 0 {

@@ -42,6 +42,10 @@ impl Field {
         }
     }
 
+    pub(crate) fn is_quoted(self, record: &str, quote: Option<u8>) -> bool {
+        quote.is_some_and(|quote| record.as_bytes()[..self.start].ends_with(&[quote]))
+    }
+
     pub(super) fn lossy(self, record: &[u8], quote: Option<u8>) -> String {
         let text = String::from_utf8_lossy(&record[self.start..self.end]);
         quote

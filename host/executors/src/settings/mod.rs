@@ -91,6 +91,8 @@ pub(crate) enum Trim {
     None,
     /// All but those of text columns.
     Typed,
+    /// Those too, unless they stand in quotes.
+    Unquoted,
     All,
 }
 
