@@ -68,6 +68,15 @@ fn a_title_above_two_columns_is_no_header() {
 }
 
 #[test]
+fn one_column_of_decimal_commas_is_not_two_columns() {
+    let project = Project::empty();
+    project.write("in.csv", "Preis\n1,5\n7\n-20,25\n");
+    project.run("init --table out --from in.csv").exits(0).says("decimal commas");
+    project.run("load out in.csv").exits(0);
+    assert_eq!(project.read("out.jsonl"), "{\"preis\":1.5}\n{\"preis\":7}\n{\"preis\":-20.25}\n");
+}
+
+#[test]
 fn what_the_config_will_not_load_is_said() {
     for (file, note) in
         [("a,b\n1,2,3\n4,5,6\n", "2 of 2 records"), ("a,b,b\n1,2,3\n", "`b`, are left out")]

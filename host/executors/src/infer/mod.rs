@@ -22,6 +22,12 @@ pub fn infer_config(table: &str, file: &Path, warn: impl Fn(&str)) -> Result<Str
              columns in order"
         ));
     }
+    if sample.is_one_column_of_decimals {
+        warn(
+            "its commas are taken for decimal commas; if they part two columns under a title, set \
+             header = false and skip_rows = 1, and list both",
+        );
+    }
     if let Some(name) = &sample.repeated_name {
         warn(&format!(
             "columns that share a name, as `{name}`, are left out; rename them in the file"

@@ -19,6 +19,8 @@ pub(super) struct Sample {
     pub(super) has_header: bool,
     pub(super) title_lines: u64,
     pub(super) is_not_utf8: bool,
+    /// It could also be a title above two columns of whole numbers.
+    pub(super) is_one_column_of_decimals: bool,
     pub(super) records: u64,
     /// Records with too many or too few fields.
     pub(super) misfits: u64,
@@ -56,6 +58,7 @@ impl Sample {
             has_header: true,
             title_lines: 0,
             is_not_utf8,
+            is_one_column_of_decimals: false,
             records: 0,
             misfits: 0,
             repeated_name: None,
@@ -83,7 +86,9 @@ impl Sample {
         rows: impl Fn(u8) -> Vec<SampleRow>,
         settings: &mut Settings,
     ) -> Option<()> {
-        let shapes = DELIMITERS.into_iter().rev().filter_map(|delimiter| {
+        self.is_one_column_of_decimals = are_decimals_under_one_name(&rows(b','));
+        let delimiters = if self.is_one_column_of_decimals { &b";"[..] } else { &DELIMITERS };
+        let shapes = delimiters.iter().rev().filter_map(|&delimiter| {
             let rows = rows(delimiter);
             let agreeing =
                 |width: usize| rows.iter().filter(|row| row.fields.len() == width).count();
@@ -186,6 +191,17 @@ impl Sample {
             }
         }
     }
+}
+
+/// Whether the only commas in rows that were split at them are those of numbers such as `1.234,50`.
+fn are_decimals_under_one_name(rows: &[SampleRow]) -> bool {
+    let is_made_of = |text: &str, marks: &str| {
+        !text.is_empty() && text.chars().all(|it| it.is_ascii_digit() || marks.contains(it))
+    };
+    let is_decimal = |row: &SampleRow| matches!(&row.fields[..], [whole, fraction] if is_made_of(whole, "-.") && is_made_of(fraction, ""));
+    rows.first().is_some_and(|header| header.fields.len() == 1)
+        && rows.iter().any(is_decimal)
+        && rows.iter().all(|row| row.fields.len() == 1 || is_decimal(row))
 }
 
 /// A few damaged records do not make a UTF-8 file something else.

@@ -159,7 +159,12 @@ impl Detection<'_> {
         };
         let first = self.rows(delimiter).into_iter().take(searched).find(is_header_too);
         let SampleRow { fields: mut header, lines_before, lines_through } = first.unwrap_or(row);
-        self.layout.dialect.delimiter = delimiter;
+        // One name shows no delimiter, and where numbers have commas, files have semicolons.
+        let has_decimal_commas =
+            self.settings.columns.iter().all(|it| it.decimal_separator == Some(','));
+        let is_free = header.len() == 1 && self.delimiters.len() > 1;
+        self.layout.dialect.delimiter =
+            if is_free && has_decimal_commas { b';' } else { delimiter };
         if header.len() > 1
             && header.last().is_some_and(|name| name.trim().is_empty())
             && self.settings.trailing_delimiter != Some(false)
