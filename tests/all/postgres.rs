@@ -307,6 +307,10 @@ fn a_dry_run_meets_the_real_constraints_and_leaves_nothing() {
     project.reconfigure("[load.t]", "[load.t]\nnull = ['n/a']");
     let (before, report) = (project.errors(""), project.json("replay t --dry-run"));
     assert_eq!([&report["resolved"], &report["failed"]], [1, 1]);
+    assert_eq!(
+        report["failed_because"],
+        json!([{ "code": "sink.check", "column": "id", "rows": 1 }])
+    );
     assert_eq!(row_count(&server), 1);
     server.sql("DROP TABLE orders");
     project.run("replay t --dry-run").exits(1).says("does not exist");

@@ -48,6 +48,23 @@ fn rows_resolve_or_stay_the_same_rows_with_their_newest_cause() {
 }
 
 #[test]
+fn a_dry_run_says_why_rows_would_still_fail_up_to_an_escalation() {
+    let project = loaded("", "", orders(2, |id| id == 2) + "3,c,x\n4,d\n5,e,y\n");
+    accept_na(&project);
+    let cause =
+        |code, column: Option<&str>, rows| json!({ "code": code, "column": column, "rows": rows });
+    assert_eq!(
+        project.json("replay t --dry-run")["failed_because"],
+        json!([cause("cast.invalid", Some("amount"), 2), cause("parse.columns", None, 1)])
+    );
+    project.reconfigure("[tables.t]", "[tables.t]\npolicy = 'builtin:escalate'");
+    assert_eq!(
+        project.run("replay t --dry-run --json").exits(3).json()["failed_because"],
+        json!([cause("cast.invalid", Some("amount"), 1)])
+    );
+}
+
+#[test]
 fn original_bytes_survive_five_failed_replays() {
     let project = loaded("", "", b"id,name,amount\n1,a,1\n2,\xff\0,1\n");
     (0..5).for_each(|_| assert_eq!(replay(&project, ""), [1, 0, 1, 0]));

@@ -1,5 +1,6 @@
 //! The commands that move records: `load`, `consume` and `replay`.
 
+use std::cmp::Reverse;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -179,13 +180,24 @@ fn report(
         .table(table)
         .status(remand::Status::Open)
         .since(started - Duration::from_millis(1));
-    let causes = session.engine.errors().summary(&this_run)?.causes.into_iter().take(TOP_CAUSES);
-    context.out.table(
-        &[],
-        causes.map(|it| [format!("{:>8}", it.rows), it.code, it.column.unwrap_or_default()]),
-    )?;
+    let causes = session.engine.errors().summary(&this_run)?.causes;
+    list_top_causes(context, causes.into_iter().map(|it| (it.rows, it.code, it.column)))?;
     let command = format!("{} errors list --table {}", context.remand(), shell_word(table));
     context.out.line(format_args!("See them with: {command}"))
+}
+
+/// Each cause is its rows, its code and its column.
+fn list_top_causes(
+    context: &mut Context,
+    causes: impl Iterator<Item = (u64, String, Option<String>)>,
+) -> Result {
+    let mut causes: Vec<_> = causes.collect();
+    causes.sort_by_key(|(rows, ..)| Reverse(*rows));
+    causes.truncate(TOP_CAUSES);
+    let line = |(rows, code, column): (u64, String, Option<String>)| {
+        [format!("{rows:>8}"), code, column.unwrap_or_default()]
+    };
+    context.out.table(&[], causes.into_iter().map(line))
 }
 
 impl Replay {
@@ -213,7 +225,14 @@ impl Replay {
             "{}{dry}: {replayed} replayed, {resolved} resolved, {failed} failed, {skipped} skipped",
             self.table
         );
-        let reported = context.out.report(&report, text);
+        let mut reported = context.out.report(&report, text);
+        if !context.out.wants_json && failed > 0 {
+            let causes = report
+                .failed_because
+                .into_iter()
+                .map(|((code, column), rows)| (rows, code.to_owned(), column));
+            reported = reported.and_then(|()| list_top_causes(context, causes));
+        }
         for (why, count) in &report.skipped_because {
             crate::output::tell(format_args!("note: {count} skipped: {why}"));
         }

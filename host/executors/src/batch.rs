@@ -52,6 +52,14 @@ pub(crate) enum State {
     Dropped,
 }
 
+/// What like failures are counted under. It holds nothing of the record.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Cause {
+    pub(crate) code: &'static str,
+    /// The index of the first column at fault.
+    pub(crate) column: Option<usize>,
+}
+
 impl Batch {
     pub(crate) fn new(from: Arc<Provenance>) -> Batch {
         Batch {
@@ -197,10 +205,13 @@ impl Batch {
     }
 
     /// The failure of a record that is [`State::Rejected`].
-    pub(crate) fn rejection(&self, index: usize) -> Option<Failure<'_>> {
+    pub(crate) fn rejection(&self, index: usize) -> Option<(Failure<'_>, Cause)> {
         let State::Rejected(at) = self.items[index].state else { return None };
         let (code, message, columns) = self.rejections.get(at);
-        Some(self.describe(index, Failure::new(Class::Data, code, message).stage("parse"), columns))
+        let mut columns = columns.peekable();
+        let cause = Cause { code, column: columns.peek().map(|(column, _)| *column) };
+        let failure = Failure::new(Class::Data, code, message).stage("parse");
+        Some((self.describe(index, failure, columns), cause))
     }
 
     #[inline]

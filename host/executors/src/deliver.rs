@@ -11,7 +11,7 @@ use futures_util::FutureExt;
 use remand::{Attempts, BatchSearch, Class, Edit, Engine, Failure, Origin, Outcome, Table};
 use serde::Serialize;
 
-use crate::batch::{Batch, State};
+use crate::batch::{Batch, Cause, State};
 use crate::decode::borrowed;
 use crate::error::{Error, Result};
 use crate::sink::{Begun, Mode, Sink, SinkError, SinkFailure};
@@ -54,6 +54,7 @@ pub(crate) trait Source {
         &mut self,
         table: &Table,
         _index: usize,
+        _cause: Cause,
         failure: &Failure<'_>,
         attempts: &mut Attempts,
     ) -> Result<Outcome> {
@@ -192,11 +193,12 @@ impl<'a> Delivery<'a> {
 
     /// Leaves the record ready, recorded or dropped.
     fn settle_rejection(&mut self, round: &mut Round<'_>, index: usize) -> Result<()> {
-        while let Some(failure) = round.batch.rejection(index) {
+        while let Some((failure, cause)) = round.batch.rejection(index) {
             let mut history = History::take(&mut round.retried, index);
             let outcome = round.source.handle(
                 &self.table,
                 index,
+                cause,
                 &self.sign(failure),
                 &mut history.attempts,
             )?;
@@ -215,7 +217,10 @@ impl<'a> Delivery<'a> {
             round.batch.from.decoder.raw_values(round.batch.original(index), &refusal.columns);
         let failure = self.sign(round.batch.describe(index, refusal.failure(), borrowed(&columns)));
         let mut history = History::take(&mut round.retried, index);
-        let outcome = round.source.handle(&self.table, index, &failure, &mut history.attempts)?;
+        let cause =
+            Cause { code: refusal.code, column: columns.first().map(|(column, _)| *column) };
+        let outcome =
+            round.source.handle(&self.table, index, cause, &failure, &mut history.attempts)?;
         self.carry_out(round, index, outcome, history)?;
         self.settle_rejection(round, index)
     }

@@ -6,21 +6,21 @@
 mod correction;
 mod order;
 mod records;
+mod report;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::iter::Peekable;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use remand::{Attempts, Engine, Failure, Filter, Outcome, Replay, Row, RowId, Status, Table};
-use serde::{Serialize, Serializer};
-use serde_json::json;
 
 pub use correction::Correction;
+pub use report::Replayed;
 
 use self::order::InSourceOrder;
-use self::records::{Finder, Skip};
-use crate::batch::{Batch, State};
+use self::records::Finder;
+use crate::batch::{Batch, Cause, State};
 use crate::deliver::{Counts, Source, check_shutdown};
 use crate::error::{Error, Result};
 use crate::load::{self, Checkpoint};
@@ -44,50 +44,6 @@ pub struct ReplayOptions {
     pub rate: Option<f64>,
     /// Corrected payloads. With them, only these rows are taken.
     pub edited: Option<HashMap<RowId, Correction>>,
-}
-
-/// How a replay went. `replayed = resolved + failed`.
-#[derive(Debug, Default, Serialize)]
-pub struct Replayed {
-    /// Rows that were sent again.
-    pub replayed: u64,
-    /// Those now in the sink.
-    pub resolved: u64,
-    /// Those that failed again.
-    pub failed: u64,
-    /// Rows that could not be sent.
-    pub skipped: u64,
-    /// How many were skipped for each reason.
-    #[serde(serialize_with = "reasons")]
-    pub skipped_because: BTreeMap<String, u64>,
-    /// Why it stopped early, if it did.
-    #[serde(skip)]
-    pub stopped: Option<Error>,
-}
-
-/// As a list: the wording may change, so it makes no key.
-fn reasons<S: Serializer>(
-    reasons: &BTreeMap<String, u64>,
-    to: S,
-) -> std::result::Result<S::Ok, S::Error> {
-    to.collect_seq(reasons.iter().map(|(why, rows)| json!({ "reason": why, "rows": rows })))
-}
-
-impl Replayed {
-    fn skip(&mut self, why: Skip) {
-        self.skipped += 1;
-        *self.skipped_because.entry(why).or_default() += 1;
-    }
-
-    /// Counts the corrections that met no row.
-    fn with_unused(mut self, options: &ReplayOptions) -> Replayed {
-        if self.stopped.is_none() && options.limit.is_none() {
-            for _ in options.edited.iter().flatten() {
-                self.skip("they are not among the open rows that were chosen".into());
-            }
-        }
-        self
-    }
 }
 
 /// Replays the table's open rows, oldest first.
@@ -143,6 +99,7 @@ pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> R
         last_resolved,
         changes,
         ids: Vec::new(),
+        failed: Vec::new(),
         taken: 0,
         report: Replayed::default(),
     };
@@ -165,6 +122,8 @@ struct RowSource<'a> {
     started: Instant,
     /// The rows of the batch under way.
     ids: Vec<RowId>,
+    /// Those of them that failed for good, by index.
+    failed: Vec<(usize, Cause)>,
     taken: u64,
     report: Replayed,
 }
@@ -249,6 +208,12 @@ impl Source for RowSource<'_> {
         for id in self.resolved(batch, done).collect::<Vec<_>>() {
             self.changes.succeeded(id);
         }
+        // The row at `done` is here only if it escalated.
+        for (_, cause) in self.failed.drain(..).filter(|(index, _)| *index <= done) {
+            let column =
+                cause.column.map(|at| batch.from.decoder.settings.columns[at].name.clone());
+            *self.report.failed_because.entry((cause.code, column)).or_default() += 1;
+        }
         if self.options.dry_run { Ok(()) } else { Ok(self.changes.commit()?) }
     }
 
@@ -256,10 +221,15 @@ impl Source for RowSource<'_> {
         &mut self,
         _: &Table,
         index: usize,
+        cause: Cause,
         failure: &Failure<'_>,
         attempts: &mut Attempts,
     ) -> Result<Outcome> {
-        Ok(self.changes.handle(self.ids[index], failure, attempts)?)
+        let outcome = self.changes.handle(self.ids[index], failure, attempts)?;
+        if !matches!(outcome, Outcome::Retry(_)) {
+            self.failed.push((index, cause));
+        }
+        Ok(outcome)
     }
 
     fn makes_rows(&self) -> bool {

@@ -1,0 +1,65 @@
+//! What a replay tells its user.
+
+use std::collections::BTreeMap;
+
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
+use super::ReplayOptions;
+use super::records::Skip;
+use crate::error::Error;
+
+/// How a replay went. `replayed = resolved + failed`.
+#[derive(Debug, Default, Serialize)]
+pub struct Replayed {
+    /// Rows that were sent again.
+    pub replayed: u64,
+    /// Those now in the sink.
+    pub resolved: u64,
+    /// Those that failed again.
+    pub failed: u64,
+    /// Rows that could not be sent.
+    pub skipped: u64,
+    /// How many failed with each code and first bad column.
+    #[serde(serialize_with = "causes")]
+    pub failed_because: BTreeMap<(&'static str, Option<String>), u64>,
+    /// How many were skipped for each reason.
+    #[serde(serialize_with = "reasons")]
+    pub skipped_because: BTreeMap<String, u64>,
+    /// Why it stopped early, if it did.
+    #[serde(skip)]
+    pub stopped: Option<Error>,
+}
+
+fn causes<S: Serializer>(
+    causes: &BTreeMap<(&'static str, Option<String>), u64>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    to.collect_seq(
+        causes
+            .iter()
+            .map(|((code, column), rows)| json!({ "code": code, "column": column, "rows": rows })),
+    )
+}
+
+/// As a list: the wording may change, so it makes no key.
+fn reasons<S: Serializer>(reasons: &BTreeMap<String, u64>, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(reasons.iter().map(|(why, rows)| json!({ "reason": why, "rows": rows })))
+}
+
+impl Replayed {
+    pub(super) fn skip(&mut self, why: Skip) {
+        self.skipped += 1;
+        *self.skipped_because.entry(why).or_default() += 1;
+    }
+
+    /// Counts the corrections that met no row.
+    pub(super) fn with_unused(mut self, options: &ReplayOptions) -> Replayed {
+        if self.stopped.is_none() && options.limit.is_none() {
+            for _ in options.edited.iter().flatten() {
+                self.skip("they are not among the open rows that were chosen".into());
+            }
+        }
+        self
+    }
+}
