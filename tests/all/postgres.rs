@@ -2,10 +2,11 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use remand_tests::{Finished, Postgres, Project, wait_until};
+use remand_tests::{Finished, Postgres, Project, Running, wait_until};
 use serde_json::json;
 
 use crate::kills::run_and_kill;
@@ -207,6 +208,27 @@ fn a_serialization_failure_is_retried_and_a_duplicate_can_be_dropped() {
     let report = project.json("load t in.csv");
     assert_eq!((counts(&report), &report["retried"]), ([4, 3, 0, 1], &json!(1)));
     assert_eq!(server.sql("SELECT name FROM orders WHERE id = 2"), "n2");
+}
+
+#[test]
+fn a_load_that_loses_a_deadlock_tries_its_batch_again() {
+    let server = server_with("CREATE TABLE orders (id int UNIQUE, name text, amount numeric)");
+    let has_session = |that: &str| {
+        server.sql(&format!("SELECT count(*) FROM pg_stat_activity WHERE {that}")) == "1"
+    };
+    // The load takes 1 and waits for 2; the rival takes 2, and asks for 1 once the load waits.
+    let rival = "SET deadlock_timeout = '1h'; BEGIN; INSERT INTO orders VALUES (2);
+        DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted) LOOP PERFORM pg_sleep(0.01); END LOOP; END $$;
+        INSERT INTO orders VALUES (1); ROLLBACK";
+    server.sql("ALTER DATABASE postgres SET deadlock_timeout = '3s'");
+    let mut rival = Running::start(server.psql().args(["-c", rival]).stdout(Stdio::null()));
+    wait_until("the rival has its row", || has_session("wait_event = 'PgSleep'"));
+
+    let project = loader_into(&server, "", "");
+    project.write("in.csv", orders(3, |_| false));
+    let done = project.run("load t in.csv --json").exits(0).says("sink.deadlock");
+    assert_eq!((counts(&done.json()), rival.wait().code()), ([3, 3, 0, 0], Some(0)));
+    assert_each_once(&server, 3);
 }
 
 #[test]

@@ -104,3 +104,17 @@ fn a_shadow_is_counted_and_changes_nothing_even_when_it_breaks() {
     it.engine.serve().unwrap();
     it.project.run("status").exits(0).says("disagreed on 4 of 6").says("6 recorded, 0 dropped");
 }
+
+#[test]
+fn a_shadow_has_the_settings_of_the_policy_unless_it_has_its_own() {
+    let shadowed = rules("{ decide = 'drop' }") + "\nshadow = 'builtin:rules'\n";
+    for (own, verdict) in [
+        ("", "disagreed on 0 of 1"),
+        ("shadow_settings.rules = [{ decide = 'record' }]", "disagreed on 1 of 1"),
+    ] {
+        let it = Embedded::new(&format!("{shadowed}{own}"));
+        assert_eq!(it.handle(&bad("x")), Outcome::Dropped);
+        it.engine.serve().unwrap();
+        it.project.run("status").exits(0).says(verdict);
+    }
+}

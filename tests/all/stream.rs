@@ -1,6 +1,9 @@
 //! `remand consume`, against a real broker.
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use nkeys::KeyPair;
 use remand_tests::{Nats, Project, Running, wait_until};
+use serde_json::{Value, json};
 
 use crate::postgres::make_certificates;
 use crate::support::{counts, loader, numbers, rules, wait_for_rows};
@@ -120,7 +123,10 @@ fn tls_and_credentials_come_from_the_usual_variables() {
     let [certificate, key] =
         ["server.pem", "server.key"].map(|name| project.path(name).display().to_string());
     nats.kill(0);
-    nats.start_with(0, &["--tls", "--tlscert", &certificate, "--tlskey", &key]);
+    nats.start_with(
+        0,
+        &[&Nats::LOGIN[..], &["--tls", "--tlscert", &certificate, "--tlskey", &key]].concat(),
+    );
 
     project.set_env("NATS", format!("tls://localhost:{}", nats.url().rsplit(':').next().unwrap()));
     project.set_env("NATS_USER", "remand");
@@ -131,4 +137,67 @@ fn tls_and_credentials_come_from_the_usual_variables() {
     let worker = project.start("worker", "consume t");
     wait_until("the row is written", || project.written().len() == 1);
     stop(worker);
+}
+
+/// A project for a server that has this config in place of its user and password.
+fn consumer_under(nats: &mut Nats, config: &str) -> Project {
+    let mut project = consumer(nats, "", "");
+    project.write("nats.conf", config);
+    nats.kill(0);
+    nats.start_with(0, &["-c", &project.path("nats.conf").display().to_string()]);
+    project.set_env("NATS", format!("nats://{}", nats.url().rsplit('@').next().unwrap()));
+    project.run("consume t").exits(1).says("authorization");
+    project
+}
+
+#[test]
+fn an_nkey_logs_a_worker_in() {
+    let (mut nats, user) = (Nats::new(1), KeyPair::new_user());
+    nats.publish(messages(1..=1, |_| false));
+    let config = format!("authorization {{ users = [{{ nkey: {} }}] }}", user.public_key());
+    let mut project = consumer_under(&mut nats, &config);
+    project.write("user.nk", user.seed().unwrap() + "\n");
+    project.set_env("NATS_NKEY", "user.nk");
+    let worker = project.start("worker", "consume t");
+    wait_until("the row is written", || project.written().len() == 1);
+    stop(worker);
+}
+
+fn jwt(issuer: &KeyPair, subject: &KeyPair, mut claims: Value) -> String {
+    claims["version"] = 2.into();
+    let header = json!({ "typ": "JWT", "alg": "ed25519-nkey" });
+    let body = json!({ "iat": 1, "iss": issuer.public_key(), "sub": subject.public_key(), "nats": claims });
+    let signed = [header, body].map(|part| BASE64.encode(part.to_string())).join(".");
+    format!("{signed}.{}", BASE64.encode(issuer.sign(signed.as_bytes()).unwrap()))
+}
+
+#[test]
+fn a_credentials_file_logs_a_worker_in_to_its_account() {
+    let (operator, user) = (KeyPair::new_operator(), KeyPair::new_user());
+    let [system, account] = [(); 2].map(|()| KeyPair::new_account());
+    let preload = |account: &KeyPair, storage: i64| {
+        let limits =
+            json!({ "subs": -1, "data": -1, "payload": -1, "conn": -1, "disk_storage": storage });
+        let claims = json!({ "type": "account", "limits": limits });
+        format!("{}: {}", account.public_key(), jwt(&operator, account, claims))
+    };
+    let config = format!(
+        "operator: {}\nsystem_account: {}\nresolver: MEMORY\nresolver_preload: {{\n{}\n{}\n}}",
+        jwt(&operator, &operator, json!({ "type": "operator" })),
+        system.public_key(),
+        preload(&system, 0),
+        preload(&account, -1),
+    );
+    let mut nats = Nats::new(1);
+    let mut project = consumer_under(&mut nats, &config);
+    let block = |name, text| format!("-----BEGIN {name}-----\n{text}\n------END {name}------\n");
+    let token =
+        jwt(&account, &user, json!({ "type": "user", "subs": -1, "data": -1, "payload": -1 }));
+    project.write(
+        "user.creds",
+        block("NATS USER JWT", token) + &block("USER NKEY SEED", user.seed().unwrap()),
+    );
+    project.set_env("NATS_CREDS", "user.creds");
+    // The stream belongs to another account, and only a client that is in can be told so.
+    project.run("consume t").exits(2).says("the stream `ORDERS`");
 }

@@ -27,6 +27,8 @@ struct Node {
 impl Nats {
     /// The password of the user `remand`.
     pub const PASSWORD: &str = "nat5-marker";
+    /// The server's arguments that admit that user.
+    pub const LOGIN: [&str; 4] = ["--user", "remand", "--pass", Nats::PASSWORD];
 
     /// Starts `size` servers, and replicates the stream on all of them.
     pub fn new(size: usize) -> Nats {
@@ -52,17 +54,14 @@ impl Nats {
 
     /// Starts one server, and waits until it listens.
     pub fn start(&mut self, index: usize) {
-        self.start_with(index, &[]);
+        self.start_with(index, &Nats::LOGIN);
     }
 
-    /// [`start`](Self::start), with more arguments.
+    /// [`start`](Self::start), with these arguments in place of [`LOGIN`](Self::LOGIN).
     pub fn start_with(&mut self, index: usize, arguments: &[&str]) {
         let Node { port, route_port, .. } = self.nodes[index];
         let mut command = Command::new("nats-server");
-        let options = format!(
-            "-js -a 127.0.0.1 -p {port} -sd {index} -n n{index} --user remand --pass {}",
-            Nats::PASSWORD
-        );
+        let options = format!("-js -a 127.0.0.1 -p {port} -sd {index} -n n{index}");
         command
             .args(options.split(' '))
             .args(arguments)
