@@ -30,6 +30,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let orders = engine.table("orders")?;
 
     for record in ["sound", "duplicate", "negative", "forbidden", "never reached"] {
+        orders.count_records(1); // What `budget.max_ratio` divides by.
         let describe = |(class, code)| Failure::new(class, code, "refused").payload(record);
         match orders.run(|| write(record), describe).await {
             Ok(Some(())) => println!("{record}: written"),

@@ -22,7 +22,7 @@ use std::ops::Range;
 ///         search.succeeded();
 ///     } else if let Some(index) = search.failed(None) {
 ///         bad.push(batch[index]);
-///         search.skip();
+///         search.skip(index);
 ///     }
 /// }
 /// assert_eq!((written, bad), (vec![1, 2, 4, 5, 7], vec![-3, -6]));
@@ -74,8 +74,12 @@ impl BatchSearch {
         found.then_some(tried.start)
     }
 
-    /// Leaves out the record that [`failed`](Self::failed) returned.
-    pub fn skip(&mut self) {
+    /// Leaves out the record that [`failed`](Self::failed) has just returned. Any later record stays
+    /// in, as those before it are not written yet.
+    pub fn skip(&mut self, index: usize) {
+        if index != self.start {
+            return;
+        }
         self.start += 1;
         self.window = self.start - self.after_last_bad;
         self.after_last_bad = self.start;
@@ -106,7 +110,7 @@ mod tests {
                 Some(first) => {
                     if let Some(index) = search.failed(name(first)) {
                         found.push(index);
-                        search.skip();
+                        search.skip(index);
                     }
                 }
             }

@@ -35,11 +35,12 @@ struct Registry {
     config: Config,
     profiles: BTreeMap<Section, Profile>,
     tables: BTreeMap<String, Table>,
+    forwarder: Weak<()>,
 }
 
-/// How far the error table was durable at some [`Engine::sync`]. Keep it in your checkpoint, and
-/// give it to [`Table::rewind`] when you resume from there.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// How far one writer's rows were durable at some [`Engine::sync`]. Keep it in your checkpoint, and
+/// give it to [`Table::rewind`] under the same writer when you resume from there.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Mark(pub(crate) RowId);
 
@@ -59,9 +60,19 @@ impl Engine {
         let writer = Writer::open(&store, &config.store)?;
         let errors = ErrorTable::with_writer(store, &writer);
         let inner = Arc::new(Inner {
-            registry: Mutex::new(Registry { config, profiles, tables: BTreeMap::new() }),
+            registry: Mutex::new(Registry {
+                config,
+                profiles,
+                tables: BTreeMap::new(),
+                forwarder: Weak::new(),
+            }),
             reloading: Mutex::new(()),
-            services: Arc::new(Services { errors, writer, shutdown: Shutdown::default() }),
+            services: Arc::new(Services {
+                errors,
+                writer,
+                shutdown: Shutdown::default(),
+                forwarding: Mutex::new(()),
+            }),
         });
         inner.services.writer.set_owner(Arc::downgrade(&inner) as Weak<dyn Owner>);
         Ok(Engine(inner))
@@ -73,7 +84,7 @@ impl Engine {
     ///
     /// The name is empty, or longer than 256 bytes.
     pub fn table(&self, name: &str) -> Result<Table> {
-        let Registry { config, profiles, tables } = &mut *self.0.registry.lock();
+        let Registry { config, profiles, tables, .. } = &mut *self.0.registry.lock();
         if !(1..=MAX_TABLE_NAME).contains(&name.len()) {
             return Err(config.error("tables", "a table's name takes 1 to 256 bytes"));
         }
@@ -120,13 +131,20 @@ impl Engine {
     ///
     /// # Errors
     ///
-    /// `store.forward` is not set, so retention would not wait for the target.
+    /// `store.forward` is not set, so retention would not wait for the target; or the engine has a
+    /// [`Forwarder`] already. A writer has one cursor, so to reach two places, have one target
+    /// send to both.
     pub fn forward(&self, target: impl ForwardTarget) -> Result<Forwarder> {
-        let config = &self.0.registry.lock().config;
+        let Registry { config, forwarder, .. } = &mut *self.0.registry.lock();
         if config.store.forward.is_none() {
             return Err(config.error("store.forward", "must be set before rows can be forwarded"));
+        } else if forwarder.strong_count() > 0 {
+            return Err(config
+                .error("store.forward", "has a forwarder already; finish or drop that one first"));
         }
-        Forwarder::start(Arc::clone(&self.0.services), target)
+        let started = Forwarder::start(Arc::clone(&self.0.services), target)?;
+        *forwarder = started.alive();
+        Ok(started)
     }
 
     /// Swaps in a new config and its policies, all or nothing. Decisions go on under the old ones

@@ -75,6 +75,16 @@ pub enum Error {
         cause: Arc<io::Error>,
     },
 
+    /// [`Forwarder::finish`](crate::Forwarder::finish) left rows unsent.
+    #[error(
+        "some error rows are not forwarded yet ({cause}); they stay in the store, and the next run sends them"
+    )]
+    #[non_exhaustive]
+    NotForwarded {
+        /// The target's error, or what else went wrong.
+        cause: String,
+    },
+
     /// A failure escalated, and the job should stop.
     #[error(transparent)]
     Escalated(#[from] Escalation),

@@ -5,7 +5,8 @@ use std::time::SystemTime;
 use crate::store::{IdRange, Query};
 use crate::{RowId, Status};
 
-/// Which rows to read or remove. It starts with all of them, oldest first, and each call narrows it.
+/// Which rows to read or remove. It starts with all of them, oldest first, and each call narrows it:
+/// two different tables, or two statuses, match no row.
 ///
 /// Every condition but [`source`](Self::source) is answered from an index.
 #[derive(Debug, Clone, Default)]
@@ -19,28 +20,33 @@ impl Filter {
     }
 
     /// Rows of this table.
-    pub fn table(self, table: impl Into<String>) -> Filter {
-        Filter(Query { table: Some(table.into()), ..self.0 })
+    pub fn table(mut self, table: impl Into<String>) -> Filter {
+        self.0.tables.push(table.into());
+        self
     }
 
     /// Rows with this status.
-    pub fn status(self, status: Status) -> Filter {
-        Filter(Query { status: Some(status), ..self.0 })
+    pub fn status(mut self, status: Status) -> Filter {
+        self.0.statuses.push(status);
+        self
     }
 
     /// Rows with this code, in which `*` stands for anything: `cast.*`.
-    pub fn code(self, pattern: impl Into<String>) -> Filter {
-        Filter(Query { code: Some(pattern.into()), ..self.0 })
+    pub fn code(mut self, pattern: impl Into<String>) -> Filter {
+        self.0.codes.push(pattern.into());
+        self
     }
 
     /// Rows in which this column is at fault.
-    pub fn column(self, column: impl Into<String>) -> Filter {
-        Filter(Query { column: Some(column.into()), ..self.0 })
+    pub fn column(mut self, column: impl Into<String>) -> Filter {
+        self.0.columns.push(column.into());
+        self
     }
 
     /// Rows from this file or stream.
-    pub fn source(self, source: impl Into<String>) -> Filter {
-        Filter(Query { source: Some(source.into()), ..self.0 })
+    pub fn source(mut self, source: impl Into<String>) -> Filter {
+        self.0.sources.push(source.into());
+        self
     }
 
     /// Rows recorded at `time` or later.

@@ -1,10 +1,10 @@
 //! Copying a writer's rows to somewhere else, such as one table for a whole fleet.
 
-use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use crate::error::{AtPath, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::error_table::decode_rows;
 use crate::store::Wait;
 use crate::table::Services;
@@ -31,7 +31,8 @@ pub trait ForwardTarget: Send + 'static {
 #[must_use = "forwarding stops when this is dropped"]
 pub struct Forwarder {
     finish: mpsc::Sender<()>,
-    finished: mpsc::Receiver<bool>,
+    finished: mpsc::Receiver<Result<()>>,
+    alive: Arc<()>,
 }
 
 impl Forwarder {
@@ -48,21 +49,37 @@ impl Forwarder {
             let _ = report.send(caught_up);
         };
         std::thread::Builder::new().name("remand-forward".into()).spawn(run).at(&path)?;
-        Ok(Forwarder { finish, finished })
+        Ok(Forwarder { finish, finished, alive: Arc::new(()) })
     }
 
-    /// Sends what is left, and stops. Returns whether the target has everything; it gives up at the
-    /// first failure, or after `timeout`.
-    pub fn finish(self, timeout: Duration) -> bool {
-        self.finish.send(()).is_ok() && self.finished.recv_timeout(timeout) == Ok(true)
+    pub(crate) fn alive(&self) -> Weak<()> {
+        Arc::downgrade(&self.alive)
     }
+
+    /// Sends what is left, and stops.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotForwarded`], at the target's first failure or after `timeout`.
+    pub fn finish(self, timeout: Duration) -> Result<()> {
+        let _a_dead_thread_shows_below = self.finish.send(());
+        self.finished.recv_timeout(timeout).unwrap_or_else(|error| match error {
+            RecvTimeoutError::Timeout => Err(not_forwarded("the time ran out")),
+            RecvTimeoutError::Disconnected => Err(not_forwarded("the target panicked")),
+        })
+    }
+}
+
+fn not_forwarded(cause: impl ToString) -> Error {
+    Error::NotForwarded { cause: cause.to_string() }
 }
 
 fn forward(
     services: &Services,
     target: &mut dyn ForwardTarget,
     finish: &mpsc::Receiver<()>,
-) -> bool {
+) -> Result<()> {
+    let _one_at_a_time = services.forwarding.lock();
     let (mut pause, mut finishing) = (Duration::ZERO, false);
     loop {
         match finish.recv_timeout(pause) {
@@ -72,7 +89,7 @@ fn forward(
                     services.writer.wait_blocking(Wait::Durable(services.writer.last_id()));
             }
             Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => return false,
+            Err(RecvTimeoutError::Disconnected) => return Err(not_forwarded("it was stopped")),
         }
         let delivered = deliver(services, target);
         if let Ok(rows) = services.writer.unforwarded() {
@@ -83,7 +100,7 @@ fn forward(
         }
         pause = match delivered {
             Ok(true) => Duration::ZERO,
-            done if finishing => return done.is_ok(),
+            done if finishing => return done.map(drop).map_err(not_forwarded),
             Ok(false) => IDLE,
             Err(_) => (pause * 2).clamp(IDLE, MAX_BACKOFF),
         };

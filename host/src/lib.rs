@@ -74,7 +74,7 @@ pub use row::{Column, Row, RowId, Status};
 pub use sandbox::{Fault, FaultKind};
 pub use status::{Counts, TableStatus, WriterStatus};
 pub use summary::{Cause, Summary, TableRows};
-pub use table::{Replay, Table};
+pub use table::{BatchReport, Replay, Table};
 
 /// The decoders that read bytes from disk or from a policy, for the fuzz targets.
 #[cfg(fuzzing)]

@@ -100,7 +100,7 @@ impl fmt::Display for Escalation {
 impl std::error::Error for Escalation {}
 
 /// One record's attempts so far. Make one for each record, and keep it while the record is retried.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Attempts {
     pub(crate) failed: u32,
     pub(crate) first_failure: Option<Instant>,
@@ -124,5 +124,15 @@ impl Attempts {
     /// How many attempts have failed.
     pub fn failed(&self) -> u32 {
         self.failed
+    }
+}
+
+/// Shows nothing of the record.
+impl fmt::Debug for Attempts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Attempts")
+            .field("failed", &self.failed)
+            .field("accepts_edits", &self.accepts_edits)
+            .finish_non_exhaustive()
     }
 }

@@ -189,6 +189,11 @@ impl Row {
         self.payload.as_deref().filter(|_| !self.truncated && !self.redacted)
     }
 
+    /// The record to send again: its correction, or else the whole original.
+    pub fn replay_payload(&self) -> Option<&[u8]> {
+        self.edited_payload.as_deref().or(self.whole_payload())
+    }
+
     /// The SHA-256 of the whole original in hex, whatever the row kept of it.
     pub fn payload_sha256(&self) -> Option<String> {
         let sha256 = self.whole_payload().map(|whole| Sha256::digest(whole).into());

@@ -1,10 +1,11 @@
 //! Error budgets: by count, by ratio, and over a window.
 
+use std::future::ready;
 use std::time::Duration;
 
 use remand::{EscalationKind, Outcome};
 
-use crate::support::{Embedded, bad};
+use crate::support::{Embedded, assert_has, bad};
 
 fn is_over(it: &Embedded) -> bool {
     it.table.count_records(1);
@@ -40,4 +41,19 @@ async fn a_window_forgets_old_errors_and_no_others() {
         tokio::time::advance(Duration::from_secs(25)).await;
     }
     assert_eq!([(); 2].map(|()| is_over(&it)), [false, true]);
+}
+
+#[tokio::test]
+async fn a_record_counts_once_however_many_steps_it_takes() {
+    let it = Embedded::new("");
+    it.table.count_records(1);
+    it.table.run(|| ready(Ok(())), bad).await.unwrap();
+    let _ = it.table.run_batch(&[()], |_| ready(Ok(())), |code, _| bad(code)).await.unwrap();
+    assert_eq!(it.table.status().counts.records, 1);
+}
+
+#[test]
+fn an_executor_that_counts_nothing_is_told_what_the_ratio_needs() {
+    let it = Embedded::new("budget = { max_ratio = 0.5, warm_up = 1 }");
+    assert_has(it.row_of(&bad("x")).reason, "Table::count_records");
 }

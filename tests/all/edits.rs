@@ -71,3 +71,21 @@ fn an_edit_of_no_column_is_named_in_the_row() {
     project.run("load t in.csv").exits(0);
     assert_has(&project.errors("")[0]["message"], "`amout`, which is no column");
 }
+
+#[test]
+fn an_edited_record_that_is_recorded_or_replayed_keeps_its_one_row() {
+    let (it, mut attempts) = (Embedded::new(&probe("")), Attempts::accepting_edits());
+    assert!(matches!(it.table.handle(&bad("!edit"), &mut attempts), Ok(Outcome::Retry(_))));
+    assert_eq!(format!("{attempts:?}"), "Attempts { failed: 1, accepts_edits: true, .. }");
+    let Ok(Outcome::Recorded(id)) = it.table.handle(&bad("x"), &mut attempts) else { panic!() };
+    assert_eq!(it.table.repaired(attempts).unwrap(), None);
+
+    let (mut replay, mut attempts) = (it.table.replay(), Attempts::accepting_edits());
+    assert!(matches!(replay.handle(id, &bad("!edit"), &mut attempts), Ok(Outcome::Retry(_))));
+    assert_eq!(it.table.repaired(attempts).unwrap(), None);
+    for changed in [1, 0] {
+        replay.succeeded(id);
+        assert_eq!(replay.commit().unwrap(), changed);
+    }
+    assert_eq!(it.rows().len(), 1);
+}

@@ -8,7 +8,7 @@ use remand_tests::{Nats, Postgres, Project, wait_until};
 
 use crate::postgres::{row_count, server_with};
 use crate::stream::{SOURCE, messages, wait_until_acknowledged};
-use crate::support::{Embedded, bad, loader, loader_into, sized};
+use crate::support::{Embedded, assert_has, bad, loader, loader_into, sized};
 
 const FORWARD: &str = "[store.forward]\nurl_env = 'PG'";
 
@@ -62,7 +62,7 @@ impl ForwardTarget for Channel {
 
 fn forward_all(it: &Embedded) -> (Vec<Row>, Vec<RowId>) {
     let (sender, deliveries) = mpsc::channel();
-    assert!(it.engine.forward(Channel(sender)).unwrap().finish(Duration::from_secs(60)));
+    it.engine.forward(Channel(sender)).unwrap().finish(Duration::from_secs(60)).unwrap();
     let (rows, retracted): (Vec<_>, Vec<_>) = deliveries.try_iter().unzip();
     (rows.concat(), retracted.concat())
 }
@@ -80,6 +80,16 @@ fn an_embedders_target_gets_each_row_change_and_retraction_from_a_durable_cursor
     it.table.rewind(mark, None).unwrap();
     let (rows, retracted) = forward_all(&it);
     assert_eq!((rows.len(), rows[0].status, retracted), (1, Status::Resolved, vec![taken_back.id]));
+}
+
+#[test]
+fn a_second_forwarder_is_refused_and_a_failing_one_says_why() {
+    let it = Embedded::open(Project::new("[store.forward]"));
+    let (row, broken) = (it.row_of(&bad("x")), || Channel(mpsc::channel().0));
+    let first = it.engine.forward(broken()).unwrap();
+    assert_has(it.engine.forward(broken()).unwrap_err(), "has a forwarder already");
+    assert_has(first.finish(Duration::from_secs(60)).unwrap_err(), "closed channel");
+    assert_eq!(forward_all(&it).0, [row]);
 }
 
 #[test]

@@ -2,11 +2,11 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use remand::{ErrorTable, Filter};
+use remand::{ErrorTable, Filter, Status};
 use remand_tests::{Project, wait_until};
 
 use crate::support::{
-    Embedded, LiveLoad, assert_has, bad, loader, numbers, orders, texts, wait_for_rows,
+    Embedded, LiveLoad, assert_has, bad, loader, numbers, open, orders, texts, wait_for_rows,
 };
 
 #[test]
@@ -104,4 +104,31 @@ fn a_writers_name_is_never_a_path() {
     let it = Embedded::open(Project::new("store.writer = '../../Up'"));
     assert_has(&it.engine.errors().status().unwrap()[0].writer, "../../Up");
     assert_eq!(it.project.path("errors/writers").read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn each_call_narrows_a_filter() {
+    let it = Embedded::new("");
+    let both = it.row_of(&bad("cast.null").column("a", "").column("b", ""));
+    let _ = it.row_of(&bad("sink.null").column("b", ""));
+    let errors = it.engine.errors();
+    for filter in
+        [Filter::new().code("cast.*").code("*.null"), Filter::new().column("a").column("b")]
+    {
+        assert!(errors.rows(&filter).map(|row| row.unwrap().id).eq([both.id]));
+        assert_eq!(errors.summary(&filter).unwrap().rows, 1);
+    }
+    for filter in [
+        Filter::new().status(Status::Resolved).status(Status::Open),
+        Filter::new().table("u").table("t"),
+    ] {
+        assert_eq!(errors.purge(&filter).unwrap(), 0);
+    }
+}
+
+#[test]
+fn a_process_that_opens_its_own_writer_again_is_told_so() {
+    let Embedded { engine, table: _still_held, project } = Embedded::new("");
+    drop(engine);
+    assert_has(open(&project).unwrap_err(), "open in this process");
 }

@@ -114,7 +114,8 @@ async fn a_batch_loses_only_its_bad_records_even_through_outages() {
     let describe = |class, record: Option<&String>| {
         Failure::new(class, "sink.x", "").owned_payload(record.map_or("", String::as_str))
     };
-    assert_eq!(it.table.run_batch(&records, write, describe).await.unwrap(), 990);
+    let report = it.table.run_batch(&records, write, describe).await.unwrap();
+    assert_eq!((report.written, report.left_out), (990, (77..1000).step_by(100).collect()));
     let (bad, good): (Vec<_>, Vec<_>) = records.iter().cloned().partition(|it| it.ends_with("77"));
     assert_eq!(written.into_inner(), good);
     assert!(

@@ -54,18 +54,18 @@ impl Session {
         }
     }
 
-    /// Waits for the rows to be forwarded, and says whether they are.
-    pub(crate) fn finish_forwarding(&mut self, patience: Duration) -> bool {
-        self.forwarder.take().is_none_or(|forwarder| forwarder.finish(patience))
+    pub(crate) fn finish_forwarding(
+        &mut self,
+        patience: Duration,
+    ) -> std::result::Result<(), remand::Error> {
+        self.forwarder.take().map_or(Ok(()), |forwarder| forwarder.finish(patience))
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if !self.finish_forwarding(FORWARD_PATIENCE) {
-            tell(
-                "note: some error rows are not forwarded yet; the next run sends them, and so does `remand errors forward`",
-            );
+        if let Err(unsent) = self.finish_forwarding(FORWARD_PATIENCE) {
+            tell(format_args!("note: {unsent}, as does `remand errors forward`"));
         }
         // The listener holds the engine, and with it the store, open.
         if let Some((stop, thread)) = self.listener.take() {

@@ -260,9 +260,7 @@ impl<'a> Delivery<'a> {
         self.write_ready(round)?;
         while let Some((index, history)) = round.retried.pop_first() {
             if index < round.done && !history.edits.is_empty() {
-                if round.source.makes_rows() {
-                    self.table.repaired(history.attempts).map_err(Error::from)?;
-                }
+                self.table.repaired(history.attempts).map_err(Error::from)?;
                 self.counts.repaired += 1;
             }
         }
@@ -295,7 +293,7 @@ impl<'a> Delivery<'a> {
                 round.stop_at(index, error);
                 break;
             } else if !is_ready(&round.batch, index) {
-                search.skip();
+                search.skip(found);
             }
         }
         Ok(())

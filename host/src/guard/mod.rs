@@ -60,6 +60,7 @@ pub(crate) enum Override {
     RetryAllowance,
     MaxErrors(u64),
     MaxRatio { spent: Spent, max: f64 },
+    Uncounted,
 }
 
 /// `jitter` gives a number from 0 to 1, and `take_retry` spends one of the table's retries.
@@ -126,7 +127,9 @@ impl Override {
             Override::Fatal => EscalationKind::Fatal,
             Override::NoPayload => EscalationKind::NoPayload,
             Override::Fault => EscalationKind::PolicyFault,
-            Override::MaxErrors(_) | Override::MaxRatio { .. } => EscalationKind::OverBudget,
+            Override::MaxErrors(_) | Override::MaxRatio { .. } | Override::Uncounted => {
+                EscalationKind::OverBudget
+            }
             Override::EditsNotAccepted
             | Override::MaxAttempts(_)
             | Override::MaxElapsed(_)
@@ -160,6 +163,10 @@ impl fmt::Display for Override {
             Override::MaxRatio { spent: Spent { errors, records }, max } => write!(
                 f,
                 "over budget: {errors} of {records} records failed, more than {max} (budget.max_ratio)"
+            ),
+            Override::Uncounted => write!(
+                f,
+                "over budget: budget.max_ratio needs the executor to call Table::count_records"
             ),
         }
     }

@@ -36,14 +36,7 @@ impl Ownership {
         let (file, start) = (open(dir, "owner")?, Instant::now());
         while !acquired(file.try_lock(), dir)? {
             if start.elapsed() > OWNER_PATIENCE {
-                let pid = read_holder(dir).pid;
-                return Err(busy(
-                    dir,
-                    format!(
-                        "is in use by process {pid}; wait for it to end; only workers and embedders can \
-                         take another name"
-                    ),
-                ));
+                return Err(in_use(dir));
             }
             sleep(POLL);
         }
@@ -108,6 +101,21 @@ impl Turn {
 
 pub(super) fn busy(dir: &WriterDir, problem: String) -> Error {
     Error::StoreBusy { writer: dir.name.clone(), problem }
+}
+
+fn in_use(dir: &WriterDir) -> Error {
+    let problem = match read_holder(dir).pid {
+        // Containers that share a store can have the same process id.
+        pid if pid == std::process::id().to_string() => format!(
+            "is open in this process, or in another container's process {pid}; drop its Engine \
+             with every Table and Forwarder, or set another store.writer"
+        ),
+        pid => format!(
+            "is in use by process {pid}; wait for it to end; only workers and embedders can take \
+             another name"
+        ),
+    };
+    busy(dir, problem)
 }
 
 pub(super) fn stuck(dir: &WriterDir) -> Error {

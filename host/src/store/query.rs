@@ -9,14 +9,15 @@ use super::pack::Frame;
 use super::{IdRange, Pack};
 use crate::Status;
 
+/// A row must meet every entry of every list.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Query {
     pub(crate) ids: IdRange,
-    pub(crate) table: Option<String>,
-    pub(crate) status: Option<Status>,
-    pub(crate) code: Option<String>,
-    pub(crate) column: Option<String>,
-    pub(crate) source: Option<String>,
+    pub(crate) tables: Vec<String>,
+    pub(crate) statuses: Vec<Status>,
+    pub(crate) codes: Vec<String>,
+    pub(crate) columns: Vec<String>,
+    pub(crate) sources: Vec<String>,
     pub(crate) from_position: Option<u64>,
     pub(crate) newest_first: bool,
 }
@@ -34,7 +35,7 @@ impl Query {
         let (record, cause) = (&entry.record, &entry.cause);
         let columns = cause.columns.iter().map(|column| &*column.name);
         Ok(self.admits(record.table, cause.code, entry.state.status, columns)
-            && self.source.as_ref().is_none_or(|source| source == record.source)
+            && self.sources.iter().all(|source| source == record.source)
             && self.from_position.is_none_or(|first| record.position >= Some(first)))
     }
 
@@ -58,7 +59,7 @@ impl Query {
 
     /// The counts of the matching rows, if the digest alone can tell.
     pub(super) fn count(&self, digest: &Digest) -> Option<Digest> {
-        if self.source.is_some() || self.from_position.is_some() {
+        if !self.sources.is_empty() || self.from_position.is_some() {
             return None;
         }
         let mut matching = Digest::default();
@@ -86,11 +87,11 @@ impl Query {
         table: &str,
         code: &str,
         status: Status,
-        mut columns: impl Iterator<Item = &'a str>,
+        columns: impl Iterator<Item = &'a str> + Clone,
     ) -> bool {
-        self.table.as_ref().is_none_or(|wanted| wanted == table)
-            && self.status.is_none_or(|wanted| wanted == status)
-            && self.code.as_ref().is_none_or(|pattern| matches_pattern(pattern, code))
-            && self.column.as_ref().is_none_or(|wanted| columns.any(|column| column == wanted))
+        self.tables.iter().all(|wanted| wanted == table)
+            && self.statuses.iter().all(|wanted| *wanted == status)
+            && self.codes.iter().all(|pattern| matches_pattern(pattern, code))
+            && self.columns.iter().all(|wanted| columns.clone().any(|column| column == wanted))
     }
 }

@@ -70,7 +70,12 @@ impl Ledger {
         let mut books = self.books.lock();
         self.totals.errors.fetch_add(1, Relaxed);
         self.slide(&mut books, rules, now);
-        rules.exceeded(self.recent())
+        rules.exceeded(self.recent()).map(|over| match over {
+            Override::MaxRatio { .. } if self.totals.records.load(Relaxed) == 0 => {
+                Override::Uncounted
+            }
+            over => over,
+        })
     }
 
     /// Undoes a [`spend`](Self::spend) for a record that the store refused.

@@ -14,10 +14,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 use remand_abi::{Decision, Input};
 use tokio::time::Instant;
 
 pub use replay::Replay;
+pub use run::BatchReport;
 pub(crate) use telemetry::describe_metrics;
 
 use self::ledger::Ledger;
@@ -54,6 +56,8 @@ pub(crate) struct Services {
     pub(crate) errors: ErrorTable,
     pub(crate) writer: Writer,
     pub(crate) shutdown: Shutdown,
+    /// Held by a forwarder's thread, so that a new one waits for the last one's delivery.
+    pub(crate) forwarding: Mutex<()>,
 }
 
 /// A config section with its policies loaded.
@@ -147,7 +151,7 @@ impl Table {
     }
 
     /// Counts records that the executor has seen, good or bad. `budget.max_ratio` divides by this,
-    /// so count a record before you handle its failure. The `run` methods do it for you.
+    /// so count a record once, as you read it, however many steps it then goes through.
     pub fn count_records(&self, records: u64) {
         let State { setup, ledger, telemetry, .. } = &*self.0;
         let budget = setup.load().rules.budget;
@@ -159,8 +163,9 @@ impl Table {
         }
     }
 
-    /// Reports that a record went through after a retry's edits. Its original is kept with status
-    /// `repaired`. If it had no edits, this does nothing.
+    /// Reports that a record has reached its sink after a retry's edits. Its original is kept with
+    /// status `repaired`. This does nothing if it had no edits, was settled in another way after
+    /// all, or is a [`Replay`]'s and so has a row.
     pub fn repaired(&self, attempts: Attempts) -> Result<Option<RowId>> {
         let Some(entry) = attempts.before_edits else { return Ok(None) };
         let entry = Entry::decode(&entry).expect("`settle` has encoded it");
@@ -186,13 +191,36 @@ impl Table {
     }
 
     /// Before reading a source again from a checkpoint, removes the rows that this writer stored
-    /// for this table after that checkpoint's `mark`, so that they do not double. With `from`, only
-    /// the rows of that source at that position or later go. Returns how many went.
+    /// for this table after that checkpoint's `mark`, so that they do not double. Returns how many
+    /// went.
+    ///
+    /// With `from`, only the rows of that source at that position or later go. Without it **all** the
+    /// table's later rows go, whatever their source or status, so leave it out only where the
+    /// checkpoint covers everything that feeds the table.
+    ///
+    /// ```
+    /// # use remand::{Attempts, Class, Config, Engine, Failure, Filter, Origin};
+    /// # let (scratch, mut config) = (tempfile::tempdir()?, Config::default());
+    /// # config.store.path = scratch.path().join("errors");
+    /// let engine = Engine::open(config)?;
+    /// let orders = engine.table("orders")?;
+    /// let (next_line, mark) = (1, engine.sync()?); // The checkpoint, saved before the first record.
+    ///
+    /// for _run in ["killed before its next checkpoint", "resumed"] {
+    ///     orders.rewind(mark, Some(Origin::line("orders.csv", next_line)))?;
+    ///     let failure = Failure::new(Class::Data, "cast.invalid", "amount is not a number")
+    ///         .payload("7,anvil,n/a")
+    ///         .origin(Origin::line("orders.csv", 7));
+    ///     let _recorded = orders.handle(&failure, &mut Attempts::new())?;
+    /// }
+    /// assert_eq!(engine.errors().rows(&Filter::new()).count(), 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn rewind(&self, mark: Mark, from: Option<Origin<'_>>) -> Result<u64> {
         self.0.services.writer.rewind(Query {
             ids: IdRange::after(mark.0.key()),
-            table: Some(self.0.name.clone()),
-            source: from.map(|from| from.source.to_owned()),
+            tables: vec![self.0.name.clone()],
+            sources: from.iter().map(|from| from.source.to_owned()).collect(),
             from_position: from.map(|from| from.position),
             ..Query::default()
         })
@@ -249,7 +277,7 @@ impl Table {
             (Action::Retry(after), _) => {
                 let edits =
                     case.decision.map(|decision| decision.edits().to_vec()).unwrap_or_default();
-                if !edits.is_empty() {
+                if !edits.is_empty() && !context.replay {
                     attempts.before_edits.get_or_insert_with(|| verdict.encoded(Status::Repaired));
                 }
                 (Outcome::Retry(Retry { after, edits }), Wait::Nothing)
@@ -267,6 +295,9 @@ impl Table {
                 (final_outcome(&verdict, RowId::from_key(id)), wait)
             }
         };
+        if !matches!(outcome, Outcome::Retry(_)) {
+            attempts.before_edits = None;
+        }
         ledger.count(&outcome, decided.is_err());
         telemetry.settled(&verdict, &outcome, ledger, now);
         Ok((outcome, wait))

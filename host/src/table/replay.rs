@@ -13,7 +13,8 @@ pub struct Replay {
 }
 
 impl Table {
-    /// Starts a replay of rows through this table's policy.
+    /// Starts a replay of rows through this table's policy. Send each row's
+    /// [`replay_payload`](crate::Row::replay_payload).
     pub fn replay(&self) -> Replay {
         Replay { table: self.clone(), changes: Vec::new() }
     }
@@ -21,7 +22,8 @@ impl Table {
 
 impl Replay {
     /// Like [`Table::handle`], for a record that has failed again. It stays the same row, with the
-    /// newest cause, and spends no error budget. If the policy drops it, the row is dismissed.
+    /// newest cause, and spends no error budget. If the policy drops it, the row is dismissed. An
+    /// escalation too is stored only by [`commit`](Self::commit).
     pub fn handle(
         &mut self,
         row: RowId,
@@ -37,10 +39,10 @@ impl Replay {
         self.changes.push((row, Change::Resolve { replayed: true }));
     }
 
-    /// Makes the changes so far durable. Rows that are no longer open stay as they are, so after a
-    /// crash it is safe to note a success again.
-    pub fn commit(&mut self) -> Result<()> {
-        self.table.0.services.errors.amend(self.changes.drain(..)).map(drop)
+    /// Makes the changes so far durable, and returns how many rows changed. Rows that are gone or no
+    /// longer open stay as they are, so after a crash it is safe to note a success again.
+    pub fn commit(&mut self) -> Result<u64> {
+        self.table.0.services.errors.amend(self.changes.drain(..))
     }
 
     pub(super) fn failed_again(&mut self, row: RowId, entry: Vec<u8>, dropped: bool) {

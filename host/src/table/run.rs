@@ -5,12 +5,26 @@ use remand_abi::Class;
 use crate::error::Result;
 use crate::{Attempts, BatchSearch, Failure, Outcome, Table};
 
+/// What [`Table::run_batch`] made of a batch.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BatchReport {
+    /// How many records were written.
+    pub written: usize,
+    /// The indexes of the others, in order. They were dropped or recorded.
+    pub left_out: Vec<usize>,
+}
+
 impl Table {
     /// Runs `attempt` until it succeeds or the policy settles its failure, which `describe` words.
     /// `None` means that the record was dropped or recorded.
     ///
     /// It never blocks the runtime on the disk. To cancel it, drop the future; the record is then
     /// not settled, so do not commit it.
+    ///
+    /// `attempt` is no async closure, as a task that calls one cannot yet be spawned. So it cannot
+    /// lend a `&mut` sink to its future: lock the sink, or loop over
+    /// [`handle_async`](Self::handle_async).
     ///
     /// ```
     /// # use remand::{Class, Config, Engine, Failure};
@@ -38,7 +52,6 @@ impl Table {
     where
         Fut: Future<Output = std::result::Result<T, E>>,
     {
-        self.count_records(1);
         let mut attempts = Attempts::new();
         loop {
             let failure = match attempt().await {
@@ -52,7 +65,7 @@ impl Table {
     }
 
     /// Writes a batch that succeeds or fails as a whole, so that one bad record costs one record.
-    /// Returns how many records were written; their order is kept.
+    /// The others are written in their order.
     ///
     /// `describe` is given the record when a write held only one. A `data` failure of several records
     /// splits them; any other goes to the policy as it is.
@@ -65,20 +78,19 @@ impl Table {
         batch: &'a [R],
         mut write: impl FnMut(&'a [R]) -> Fut,
         mut describe: impl FnMut(E, Option<&'a R>) -> Failure<'a>,
-    ) -> Result<usize>
+    ) -> Result<BatchReport>
     where
         Fut: Future<Output = std::result::Result<(), E>>,
     {
-        self.count_records(batch.len() as u64);
-        let (mut search, mut attempts, mut written) =
-            (BatchSearch::new(batch.len()), Attempts::new(), 0);
+        let (mut search, mut attempts, mut left_out) =
+            (BatchSearch::new(batch.len()), Attempts::new(), Vec::new());
         while let Some(range) = search.next_write() {
-            let records = &batch[range];
+            let records = &batch[range.clone()];
             let alone = if let [record] = records { Some(record) } else { None };
             let Some(mut failure) = write(records).await.err().map(|error| describe(error, alone))
             else {
                 search.succeeded();
-                (written, attempts) = (written + records.len(), Attempts::new());
+                attempts = Attempts::new();
                 continue;
             };
             if alone.is_none() {
@@ -90,11 +102,12 @@ impl Table {
                 failure.payload = None;
             }
             if !self.should_retry(&failure, &mut attempts).await? {
-                search.skip();
+                search.skip(range.start);
+                left_out.push(range.start);
                 attempts = Attempts::new();
             }
         }
-        Ok(written)
+        Ok(BatchReport { written: batch.len() - left_out.len(), left_out })
     }
 
     async fn should_retry(&self, failure: &Failure<'_>, attempts: &mut Attempts) -> Result<bool> {

@@ -100,7 +100,7 @@ fn csv_cells(row: &Row) -> [String; 11] {
         row.columns.iter().map(|column| &*column.name).collect::<Vec<_>>().join(", "),
         place(row),
         row.message.replace('\0', "\\0"),
-        (row.edited_payload.is_some() || row.whole_payload().is_some()).to_string(),
+        row.replay_payload().is_some().to_string(),
         text.unwrap_or_default().to_owned(),
         if text.is_none() { BASE64_STANDARD.encode(payload) } else { String::new() },
     ]

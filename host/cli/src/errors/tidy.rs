@@ -102,12 +102,8 @@ pub(super) fn forward(context: &mut Context) -> Result {
         .filter(|it| it.pid.is_none() && it.unforwarded != Some(0))
     {
         config.store.writer = writer.writer;
-        if !Session::open(&config, None)?.finish_forwarding(Duration::MAX) {
-            return Err(Exit::failed(
-                &config.store.writer,
-                "not all of its rows could be forwarded",
-            ));
-        }
+        let finished = Session::open(&config, None)?.finish_forwarding(Duration::MAX);
+        finished.map_err(|unsent| Exit::failed(&config.store.writer, unsent))?;
         forwarded += writer.unforwarded.unwrap_or(writer.rows);
     }
     context.out.report(&json!({ "forwarded": forwarded }), format_args!("{forwarded} forwarded"))

@@ -77,7 +77,7 @@ impl Sieve {
                 search.succeeded();
             } else if let Some(index) = search.failed(None) {
                 stays[index] = false;
-                search.skip();
+                search.skip(index);
             }
         }
 

@@ -214,7 +214,10 @@ impl Source for RowSource<'_> {
                 cause.column.map(|at| batch.from.decoder.settings.columns[at].name.clone());
             *self.report.failed_because.entry((cause.code, column)).or_default() += 1;
         }
-        if self.options.dry_run { Ok(()) } else { Ok(self.changes.commit()?) }
+        if !self.options.dry_run {
+            self.changes.commit()?;
+        }
+        Ok(())
     }
 
     fn handle(

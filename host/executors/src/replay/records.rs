@@ -58,7 +58,7 @@ impl<'a> Finder<'a> {
             ));
         }
         let from = self.provenance(row)?;
-        let record = match edited.or(row.edited_payload.as_deref()).or(row.whole_payload()) {
+        let record = match edited.or(row.replay_payload()) {
             Some(record) => Cow::Borrowed(record),
             None => Cow::Owned(self.read_again(row, &from.decoder.layout)?),
         };

@@ -69,7 +69,7 @@ impl Database {
         {
             let query = Query {
                 ids: IdRange { first, last },
-                status: Some(Status::Open),
+                statuses: vec![Status::Open],
                 ..Query::default()
             };
             let untouched = |ids: IdRange| changes.range(ids.first..=ids.last).next().is_none();

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::columns::NUL_SYMBOL;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub(super) enum Condition {
     /// The first and the last, both included.
     Ids(u128, u128),
@@ -50,12 +50,6 @@ impl Condition {
         }
     }
 
-    fn contradicts(&self, other: &Condition) -> bool {
-        use Condition::*;
-        matches!((self, other), (Table(_), Table(_)) | (Code(_), Code(_)) | (Status(_), Status(_)))
-            && self != other
-    }
-
     fn narrow(self, filter: Filter) -> Filter {
         let id = |key| RowId::from(Uuid::from_u128(key));
         match self {
@@ -70,14 +64,9 @@ impl Condition {
     }
 }
 
-/// The rows that meet all of `exprs`, or `None` if no row can.
-pub(super) fn filter(exprs: &[Expr]) -> Option<Filter> {
-    let conditions: Vec<_> = exprs.iter().filter_map(Condition::of).collect();
-    // A filter keeps only the last table, code or status that it was given.
-    if conditions.iter().any(|one| conditions.iter().any(|other| one.contradicts(other))) {
-        return None;
-    }
-    Some(conditions.into_iter().fold(Filter::new(), |filter, it| it.narrow(filter)))
+/// The rows that meet all of `exprs`.
+pub(super) fn filter(exprs: &[Expr]) -> Filter {
+    exprs.iter().filter_map(Condition::of).fold(Filter::new(), |filter, it| it.narrow(filter))
 }
 
 /// The first and last `x` for which `x op value` holds.

@@ -16,7 +16,7 @@ use datafusion::physical_expr::{
     EquivalenceProperties, PhysicalExpr, PhysicalSortExpr, expressions,
 };
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::stream::{EmptyRecordBatchStream, RecordBatchStreamAdapter};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
     SortOrderPushdownResult,
@@ -131,9 +131,7 @@ impl ExecutionPlan for ErrorsExec {
     }
 
     fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let Some(filter) = pushdown::filter(&self.filters) else {
-            return Ok(Box::pin(EmptyRecordBatchStream::new(self.schema())));
-        };
+        let filter = pushdown::filter(&self.filters);
         let filter = if self.newest_first { filter.newest_first() } else { filter };
         let reader = Reader {
             rows: self.table.rows(&filter).take(self.limit.unwrap_or(usize::MAX)),
