@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
 
-use crate::output;
+use remand_terminal::tell;
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Exit>;
 
@@ -31,7 +31,7 @@ pub(crate) fn report(result: Result) -> ExitCode {
             "interrupted; unless it reads a pipe, the same command goes on from here".into(),
         ),
     };
-    output::tell(format_args!("error: {message}"));
+    tell(format_args!("error: {message}"));
     ExitCode::from(code)
 }
 

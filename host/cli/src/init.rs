@@ -5,10 +5,11 @@ use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
 use clap::Args;
+use remand_terminal::tell;
 
 use crate::cli::Context;
 use crate::exit::{Exit, Result};
-use crate::output::{shell_word, tell};
+use crate::output::shell_word;
 
 const STARTER: &str = include_str!("../templates/remand.toml");
 

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use clap::Args;
 use remand::Filter;
 use remand_executors::{Counts, IfLoaded, LoadOptions, Loaded, Pipeline, ReplayOptions, Replayed};
+use remand_terminal::tell;
 
 use crate::cli::Context;
 use crate::errors::{Filters, read_edited};
@@ -234,7 +235,7 @@ impl Replay {
             reported = reported.and_then(|()| list_top_causes(context, causes));
         }
         for (why, count) in &report.skipped_because {
-            crate::output::tell(format_args!("note: {count} skipped: {why}"));
+            tell(format_args!("note: {count} skipped: {why}"));
         }
         stopped.and(reported)
     }

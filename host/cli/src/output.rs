@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, StdoutLock, Write};
 use std::time::SystemTime;
 
 use comfy_table::{Table, presets};
+use remand_terminal::escaped;
 use serde::Serialize;
 
 use crate::exit::Result;
@@ -57,31 +58,6 @@ impl Output {
     pub(crate) fn flush(&mut self) -> Result {
         Ok(self.stream.flush()?)
     }
-}
-
-/// A line on standard error. If that is closed, there is nobody left to tell.
-pub(crate) fn tell(text: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", escaped(&text.to_string()));
-}
-
-/// Spells out control characters, and those that reorder or hide text.
-pub(crate) fn escaped(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for it in text.chars() {
-        match it {
-            '\u{200b}'
-            | '\u{200e}'
-            | '\u{200f}'
-            | '\u{2028}'..='\u{202e}'
-            | '\u{2066}'..='\u{2069}'
-            | '\u{feff}' => {
-                escaped.extend(it.escape_unicode());
-            }
-            _ if it.is_control() => escaped.extend(it.escape_debug()),
-            _ => escaped.push(it),
-        }
-    }
-    escaped
 }
 
 /// Text, with `\xNN` for each byte that is not.

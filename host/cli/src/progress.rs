@@ -2,8 +2,7 @@
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use remand_executors::{Counts, Watcher};
-
-use crate::output::{escaped, tell};
+use remand_terminal::{escaped, tell};
 
 pub(crate) struct Progress(ProgressBar);
 

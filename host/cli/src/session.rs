@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use metrics_exporter_prometheus::PrometheusBuilder;
 use remand::{Config, Engine, Forwarder};
+use remand_terminal::tell;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 use crate::exit::{Exit, Result};
-use crate::output::tell;
 
 const FORWARD_PATIENCE: Duration = Duration::from_secs(30);
 const DECISION_SECONDS: [f64; 6] = [1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1];

@@ -4,11 +4,12 @@ use std::time::{Duration, SystemTime};
 
 use clap::Args;
 use remand::{Row, Size};
+use remand_terminal::tell;
 
 use super::filters::{Selection, find, short_id};
 use crate::cli::Context;
 use crate::exit::Result;
-use crate::output::{Output, bytes_as_text, shortened, tell, time};
+use crate::output::{Output, bytes_as_text, shortened, time};
 
 const HEADER: [&str; 7] = ["ID", "TIME", "TABLE", "STATUS", "CODE", "WHERE", "MESSAGE"];
 /// Columns are aligned a page at a time, so that a long list needs little memory.

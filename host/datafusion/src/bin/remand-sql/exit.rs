@@ -6,9 +6,9 @@ use std::process::ExitCode;
 
 use datafusion::common::DataFusionError;
 use remand_datafusion::engine_error;
+use remand_terminal::tell;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::print::tell;
 use crate::sql::SqlError;
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Exit>;

@@ -13,6 +13,7 @@ use datafusion::arrow::{csv, json};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
 use futures_util::TryStreamExt;
+use remand_terminal::escaped;
 
 use crate::exit::{Exit, Result};
 
@@ -166,27 +167,4 @@ pub(crate) async fn print(rows: SendableRecordBatchStream, format: Format) -> Re
 /// A line on standard output.
 pub(crate) fn say(text: impl Display) -> Result {
     writeln!(io::stdout(), "{}", escaped(&text.to_string())).map_err(Exit::of_standard_output)
-}
-
-/// A line on standard error. If that is closed, there is nobody left to tell.
-pub(crate) fn tell(text: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", escaped(&text.to_string()));
-}
-
-/// Spells out control characters, and those that reorder or hide text.
-pub(crate) fn escaped(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for it in text.chars() {
-        match it {
-            '\u{200b}'
-            | '\u{200e}'
-            | '\u{200f}'
-            | '\u{2028}'..='\u{202e}'
-            | '\u{2066}'..='\u{2069}'
-            | '\u{feff}' => escaped.extend(it.escape_unicode()),
-            _ if it.is_control() => escaped.extend(it.escape_debug()),
-            _ => escaped.push(it),
-        }
-    }
-    escaped
 }

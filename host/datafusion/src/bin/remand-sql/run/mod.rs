@@ -12,13 +12,14 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use remand::{Config, Counts, Engine};
 use remand_datafusion::{Options, attach};
+use remand_terminal::tell;
 use serde_json::json;
 
 use self::input::{Inputs, explaining_bad_csv};
 use self::output::Output;
 use crate::exit::{Exit, Result, stop_signal};
 use crate::limits::Memory;
-use crate::print::{Format, print, say, tell};
+use crate::print::{Format, print, say};
 use crate::sql::{self, SqlError};
 
 /// Run a query over CSV or Parquet files; a row that fails goes to its table's policy

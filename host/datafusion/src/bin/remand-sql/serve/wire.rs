@@ -13,9 +13,9 @@ use datafusion_postgres::pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
 use datafusion_postgres::pgwire::messages::data::DataRow;
 use datafusion_postgres::pgwire::types::format::FormatOptions;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use remand_terminal::escaped;
 
 use crate::errors::NUL_SYMBOL;
-use crate::print::escaped;
 use crate::sql::SqlError;
 
 /// An error that ends the connection.
