@@ -6,7 +6,7 @@ use std::sync::Arc;
 use remand::{Class, Edit, Failure, Origin, Size};
 
 use crate::decode::{Decoder, Rejection, Rejections, borrowed};
-use crate::read::{Flaw, Record};
+use crate::read::{Flaw, HeldRecords, Record};
 use crate::saved::READING;
 
 /// A batch ends here even if it is short of its number of records.
@@ -72,14 +72,13 @@ impl Batch {
         }
     }
 
-    /// An empty batch with room for as much as this one holds.
-    pub(crate) fn successor(&self) -> Batch {
-        let room = |len: usize| len + len / 16;
+    /// An empty batch with room for `records`.
+    pub(crate) fn with_room(from: Arc<Provenance>, records: &HeldRecords) -> Batch {
         Batch {
-            items: Vec::with_capacity(self.items.len()),
-            originals: Vec::with_capacity(room(self.originals.len())),
-            rows: Vec::with_capacity(room(self.rows.len())),
-            ..Batch::new(Arc::clone(&self.from))
+            items: Vec::with_capacity(records.len()),
+            originals: Vec::with_capacity(records.text_bytes()),
+            rows: Vec::with_capacity(from.decoder.row_bytes(records)),
+            ..Batch::new(from)
         }
     }
 

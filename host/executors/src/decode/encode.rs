@@ -52,6 +52,11 @@ impl Encoder {
         &self.columns[column].type_name
     }
 
+    /// What a row takes beside its values, at most.
+    pub(super) fn overhead(&self) -> usize {
+        self.columns.iter().map(|slot| slot.lead.len() + "null".len()).sum::<usize>() + "}\n".len()
+    }
+
     #[inline(always)]
     pub(super) fn value(&self, column: usize, value: Option<&str>, out: &mut Vec<u8>) {
         let slot = &self.columns[column];

@@ -14,7 +14,7 @@ pub(crate) use rejection::{Rejection, Rejections, borrowed};
 
 use self::encode::Encoder;
 use crate::cast::{Raw, Refusal, Surroundings, cast};
-use crate::read::{Field, Layout, split_one};
+use crate::read::{Field, HeldRecords, Layout, split_one};
 use crate::settings::{ColumnType, Format, Settings, Trim};
 
 /// How much of a value a message quotes.
@@ -50,6 +50,7 @@ pub(crate) struct Decoder {
     positions: Vec<usize>,
     keys: json::Keys,
     encoder: Encoder,
+    row_overhead: usize,
     around: Surroundings,
 }
 
@@ -60,10 +61,12 @@ impl Decoder {
         layout: Layout,
         encoding: Encoding,
     ) -> Result<Decoder, String> {
+        let encoder = Encoder::new(encoding, &settings.columns);
         Ok(Decoder {
             positions: layout.positions(&settings)?,
             keys: json::Keys::new(&settings.columns),
-            encoder: Encoder::new(encoding, &settings.columns),
+            row_overhead: encoder.overhead(),
+            encoder,
             around: Surroundings {
                 points_may_group: layout.dialect.delimiter == b';',
                 postgres: encoding == Encoding::CopyText,
@@ -71,6 +74,12 @@ impl Decoder {
             settings,
             layout,
         })
+    }
+
+    /// About what the rows of these records will take.
+    #[inline]
+    pub(crate) fn row_bytes(&self, records: &HeldRecords) -> usize {
+        records.text_bytes() + records.len() * self.row_overhead
     }
 
     /// Appends the row to `out`, or leaves `out` as it was. `fields` are those of a CSV record.

@@ -1,9 +1,11 @@
-//! A file as a source. A thread of its own reads and decodes, while the loop writes the batch before.
+//! A file as a source. One thread splits it, others decode a batch each, and the loop takes the
+//! batches in order.
 
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use remand::{Engine, Filter, Mark, Status};
@@ -11,11 +13,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::resume::{Checkpoint, Place, SoFar, Start};
 use super::{InputFile, Watcher};
-use crate::batch::{Batch, Provenance, State};
+use crate::batch::{Batch, MAX_BYTES, Provenance, State};
 use crate::deliver::{Counts, Source, check_shutdown};
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
-use crate::read::{Opened, Records};
+use crate::read::{HeldRecords, Opened, Records};
 use crate::saved;
 
 pub(crate) const BATCH_SIZE: usize = 25_000;
@@ -39,7 +41,7 @@ pub(super) struct FileSource<'a> {
 }
 
 struct Chunk {
-    batch: Batch,
+    decoding: JoinHandle<Batch>,
     marks: Marks,
 }
 
@@ -79,8 +81,9 @@ impl<'a> FileSource<'a> {
         let (batch_size, is_pipe) =
             (pipeline.settings.batch_size.unwrap_or(BATCH_SIZE), file.size.is_none());
         let (sender, chunks) = mpsc::sync_channel(if is_pipe { PIPED_BATCHES_AHEAD } else { 1 });
-        let reader = Reader { records, first_line: start.line, batch_size, is_pipe, sender };
-        spawn(&file, move || reader.run(Arc::new(from)))?;
+        let from = Arc::new(from);
+        let reader = Reader { records, from, first_line: start.line, batch_size, is_pipe, sender };
+        spawn(&file, move || reader.run())?;
         let mark = engine.sync()?;
         Ok(FileSource {
             key: Checkpoint::key(pipeline, &file.name),
@@ -116,7 +119,7 @@ impl<'a> FileSource<'a> {
 }
 
 fn spawn(file: &InputFile, read: impl FnOnce() + Send + 'static) -> Result<()> {
-    let thread = std::thread::Builder::new().name("remand-read".into());
+    let thread = thread::Builder::new().name("remand-read".into());
     thread.spawn(read).map(drop).map_err(|cause| file.unreadable(cause))
 }
 
@@ -126,11 +129,13 @@ fn receive<T>(engine: &Engine, from: &Receiver<T>, file: &InputFile) -> Result<T
         match from.recv_timeout(CHECK_SHUTDOWN) {
             Ok(value) => return Ok(value),
             Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => {
-                return Err(Error::environment(&file.name, "its reader died"));
-            }
+            Err(RecvTimeoutError::Disconnected) => return Err(died(file)),
         }
     }
+}
+
+fn died(file: &InputFile) -> Error {
+    Error::environment(&file.name, "its reader died")
 }
 
 impl Source for FileSource<'_> {
@@ -146,12 +151,13 @@ impl Source for FileSource<'_> {
             Some(cause) => Err(cause),
             None => receive(self.engine, &self.chunks, &self.file)?,
         };
-        let Chunk { mut batch, mut marks } = next.map_err(|cause| self.file.unreadable(cause))?;
+        let Chunk { decoding, mut marks } = next.map_err(|cause| self.file.unreadable(cause))?;
+        let mut batch = decoding.join().map_err(|_| died(&self.file))?;
         while self.file.size.is_none() && !batch.is_full(self.batch_size) && self.failure.is_none()
         {
             match self.chunks.try_recv() {
                 Ok(Ok(later)) => {
-                    batch.absorb(later.batch);
+                    batch.absorb(later.decoding.join().map_err(|_| died(&self.file))?);
                     marks.places.extend(&later.marks.places[1..]);
                     marks.blanks.extend(later.marks.blanks);
                     marks.is_last = later.marks.is_last;
@@ -191,6 +197,7 @@ impl Source for FileSource<'_> {
 
 struct Reader {
     records: Records,
+    from: Arc<Provenance>,
     first_line: u64,
     batch_size: usize,
     is_pipe: bool,
@@ -199,11 +206,11 @@ struct Reader {
 
 impl Reader {
     /// Ends with the input, or when the loop has gone.
-    fn run(mut self, from: Arc<Provenance>) {
-        let skips_blanks = from.decoder.settings.skip_blank_rows;
+    fn run(mut self) {
+        let skips_blanks = self.from.decoder.settings.skip_blank_rows;
         let mut place = Place::default();
-        let mut chunk = Chunk {
-            batch: Batch::new(from),
+        let mut next = Gathered {
+            records: HeldRecords::default(),
             marks: Marks { places: vec![place], ..Marks::default() },
         };
         let mut is_first = true;
@@ -212,47 +219,66 @@ impl Reader {
                 Ok(None) => break Ok(()),
                 Err(cause) => break Err(cause),
                 Ok(Some(record)) if skips_blanks && record.is_blank() => {
-                    chunk
-                        .marks
+                    next.marks
                         .blanks
                         .extend((record.line >= self.first_line).then_some(record.line));
                 }
                 Ok(Some(record)) if record.line < self.first_line => {
                     place.pass(&record);
-                    chunk.marks.places[0] = place;
+                    next.marks.places[0] = place;
                 }
                 Ok(Some(record)) => {
                     // An empty batch first: its checkpoint must be there before any error row is.
-                    if std::mem::take(&mut is_first) && !chunk.send(&self.sender) {
+                    if std::mem::take(&mut is_first) && !next.send(&self.from, &self.sender) {
                         return;
                     }
                     place.pass(&record);
-                    chunk.marks.places.push(place);
-                    chunk.batch.push_split(&record);
+                    next.marks.places.push(place);
+                    next.records.push(&record);
                 }
             }
-            let would_wait =
-                self.is_pipe && !chunk.batch.items.is_empty() && self.records.is_drained();
-            let is_full =
-                chunk.batch.is_full(self.batch_size) || chunk.marks.blanks.len() >= BATCH_SIZE;
-            if (is_full || would_wait) && !chunk.send(&self.sender) {
+            let would_wait = self.is_pipe && next.records.len() > 0 && self.records.is_drained();
+            if (self.is_full(&next) || would_wait) && !next.send(&self.from, &self.sender) {
                 return;
             }
         };
-        chunk.marks.is_last = ended.is_ok();
-        if let (true, Err(cause)) = (chunk.send(&self.sender), ended) {
+        next.marks.is_last = ended.is_ok();
+        if let (true, Err(cause)) = (next.send(&self.from, &self.sender), ended) {
             let _ = self.sender.send(Err(cause));
         }
     }
+
+    #[inline]
+    fn is_full(&self, Gathered { records, marks }: &Gathered) -> bool {
+        let batch_bytes = records.text_bytes() + self.from.decoder.row_bytes(records);
+        records.len() >= self.batch_size
+            || batch_bytes.max(records.field_bytes()) >= MAX_BYTES
+            || marks.blanks.len() >= BATCH_SIZE
+    }
 }
 
-impl Chunk {
-    /// Leaves the next, empty chunk in its place. Returns whether the loop is still there.
-    fn send(&mut self, to: &SyncSender<io::Result<Chunk>>) -> bool {
+/// A batch before it is decoded.
+struct Gathered {
+    records: HeldRecords,
+    marks: Marks,
+}
+
+impl Gathered {
+    /// Starts decoding it, and leaves the next, empty one in its place. Returns whether to go on.
+    fn send(&mut self, from: &Arc<Provenance>, to: &SyncSender<io::Result<Chunk>>) -> bool {
         let mut places = Vec::with_capacity(self.marks.places.len());
         places.extend(self.marks.places.last());
-        let next =
-            Chunk { batch: self.batch.successor(), marks: Marks { places, ..Marks::default() } };
-        to.send(Ok(std::mem::replace(self, next))).is_ok()
+        let marks = Marks { places, ..Marks::default() };
+        let next = Gathered { records: self.records.successor(), marks };
+        let Gathered { records, marks } = std::mem::replace(self, next);
+        // Allocated here, as a short-lived thread's memory would be mapped afresh for each batch.
+        let mut batch = Batch::with_room(Arc::clone(from), &records);
+        let thread = thread::Builder::new().name("remand-decode".into());
+        let decoding = thread.spawn(move || {
+            records.iter().for_each(|record| batch.push_split(&record));
+            batch
+        });
+        let started = decoding.is_ok();
+        to.send(decoding.map(|decoding| Chunk { decoding, marks })).is_ok() && started
     }
 }

@@ -6,12 +6,14 @@
 
 mod detect;
 mod foreign;
+mod held;
 mod input;
 mod layout;
 mod records;
 mod split;
 
 pub(crate) use detect::{DELIMITERS, Opened, SampleRow, format_of, open, sample_rows, start_of};
+pub(crate) use held::HeldRecords;
 pub(crate) use input::Input;
 pub(crate) use layout::{Layout, normalized};
 pub(crate) use records::{Flaw, Record, Records};
