@@ -1,39 +1,12 @@
 //! Loads that are killed, interrupted or escalated, and then run again.
 
-use std::time::Duration;
-
 use fastrand::Rng;
 use remand_tests::{Project, Running, Signal, wait_until};
 
 use crate::support::{
-    HEADER, LiveLoad, assert_loaded, counts, loader, numbers, orders, probe, rules, sized, texts,
-    wait_for_rows,
+    HEADER, LiveLoad, assert_loaded, counts, loader, numbers, orders, probe, rules, run_and_kill,
+    sink_len, sized, texts, wait_for_rows,
 };
-
-/// Runs `command` and kills it at a seeded moment: soon after `progress` moves, or during start-up.
-/// Returns whether it finished first.
-pub(crate) fn run_and_kill(
-    project: &Project,
-    command: &str,
-    rng: &mut Rng,
-    progress: &dyn Fn() -> u64,
-) -> bool {
-    let (before, mut running) = (progress(), project.start("killed", command));
-    if rng.u8(..5) > 0 {
-        wait_until("it makes progress", || running.has_ended() || progress() > before);
-        std::thread::sleep(Duration::from_micros(rng.u64(..10_000)));
-    } else {
-        std::thread::sleep(Duration::from_millis(rng.u64(..300)));
-    }
-    running.0.kill().unwrap();
-    let code = running.wait().code();
-    assert!(matches!(code, None | Some(0)), "{}", project.read("killed.err"));
-    code.is_some()
-}
-
-pub(crate) fn sink_len(project: &Project) -> u64 {
-    project.path("out.jsonl").metadata().map_or(0, |file| file.len())
-}
 
 #[test]
 fn after_any_kills_each_record_is_in_its_place_exactly_once() {

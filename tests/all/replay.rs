@@ -5,8 +5,7 @@ use std::time::Instant;
 use remand_tests::Project;
 use serde_json::{Value, json};
 
-use crate::kills::{run_and_kill, sink_len};
-use crate::support::{HEADER, LiveLoad, loader, numbers, orders, texts};
+use crate::support::{HEADER, LiveLoad, loader, numbers, orders, run_and_kill, sink_len, texts};
 
 fn loaded(table: &str, load: &str, file: impl AsRef<[u8]>) -> Project {
     let project = loader(table, load);

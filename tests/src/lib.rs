@@ -4,6 +4,7 @@ mod nats;
 mod postgres;
 mod process;
 mod project;
+pub mod support;
 
 pub use nats::Nats;
 pub use postgres::Postgres;

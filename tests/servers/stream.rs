@@ -5,8 +5,7 @@ use nkeys::KeyPair;
 use remand_tests::{Nats, Project, Running, wait_until};
 use serde_json::{Value, json};
 
-use crate::postgres::make_certificates;
-use crate::support::{counts, loader, numbers, rules, wait_for_rows};
+use remand_tests::support::{counts, loader, make_certificates, numbers, rules, wait_for_rows};
 
 pub(crate) const SOURCE: &str = "source = { type = 'jetstream', url_env = 'NATS', stream = 'ORDERS', subject = 'orders', ack_wait = '2s' }";
 pub(crate) const CONSUMER: &str = "remand-t";
@@ -31,7 +30,7 @@ pub(crate) fn stop(mut worker: Running) {
     assert_eq!(worker.wait().code(), Some(0));
 }
 
-fn consumer(nats: &Nats, table: &str, load: &str) -> Project {
+pub(crate) fn consumer(nats: &Nats, table: &str, load: &str) -> Project {
     let mut project = loader(table, &format!("{SOURCE}\n{load}"));
     project.set_env("NATS", nats.url());
     project

@@ -6,13 +6,14 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use remand_tests::{Finished, Postgres, Project, Running, wait_until};
+use remand_tests::{Postgres, Running, wait_until};
 use serde_json::json;
 
-use crate::kills::run_and_kill;
-use crate::support::{HEADER, counts, loader_into, numbers, orders, rules, sized, texts};
+use remand_tests::support::{
+    HEADER, counts, loader_into, numbers, orders, rules, run_and_kill, sized, texts,
+};
 
-const TABLE: &str = "CREATE TABLE orders (id int, name text, amount numeric(10,2))";
+pub(crate) const TABLE: &str = "CREATE TABLE orders (id int, name text, amount numeric(10,2))";
 
 pub(crate) fn server_with(sql: &str) -> Postgres {
     let server = Postgres::new();
@@ -25,7 +26,7 @@ pub(crate) fn row_count(server: &Postgres) -> u64 {
 }
 
 #[track_caller]
-fn assert_each_once(server: &Postgres, rows: u64) {
+pub(crate) fn assert_each_once(server: &Postgres, rows: u64) {
     assert_eq!(
         server.sql("SELECT count(*), count(DISTINCT id) FROM orders"),
         format!("{rows}|{rows}")
@@ -367,46 +368,5 @@ fn check_verifies_the_table_its_columns_and_grants_and_a_load_escalates() {
     ] {
         project.set_env("PG", url);
         assert!(!project.run("check").exits(2).err.contains(Postgres::PASSWORD));
-    }
-}
-
-/// Makes `ca.pem`, and `server.pem` and `server.key` for `localhost`; and an unrelated `other.pem`.
-pub(crate) fn make_certificates(project: &Project) {
-    let new = "req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256";
-    let server = "-CA ca.pem -CAkey ca.key -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
-    for (name, more) in [("ca", ""), ("other", ""), ("server", server)] {
-        let arguments = format!("{new} -subj /CN={name} -keyout {name}.key -out {name}.pem {more}");
-        Finished::of(project.program("openssl").args(arguments.split_whitespace())).exits(0);
-    }
-}
-
-#[test]
-fn tls_is_checked_as_sslmode_asks() {
-    let mut server = server_with(TABLE);
-    let mut project = loader_into(&server, "", "");
-    make_certificates(&project);
-    let url = server.url();
-    project.run("check").exits(0);
-    project.set_env("PG", format!("{url}?sslmode=require"));
-    project.run("check").exits(2).says("TLS");
-
-    server.add_file("data/server.crt", project.read("server.pem").as_bytes());
-    server.add_file("data/server.key", project.read("server.key").as_bytes());
-    server.add_file("data/pg_hba.conf", b"hostssl all all all password");
-    server.sql("ALTER SYSTEM SET ssl = on");
-    server.crash();
-    server.start();
-    let modes = [
-        ("localhost", "sslmode=disable", false),
-        ("localhost", "sslmode=require", true),
-        ("localhost", "sslmode=verify-full", false),
-        ("localhost", "sslmode=verify-full&sslrootcert=ca.pem", true),
-        ("127.0.0.1", "sslmode=verify-full&sslrootcert=ca.pem", false),
-        ("127.0.0.1", "sslmode=verify-ca&sslrootcert=ca.pem", true),
-        ("127.0.0.1", "sslmode=verify-ca&sslrootcert=other.pem", false),
-    ];
-    for (host, parameters, right) in modes {
-        project.set_env("PG", format!("{}?{parameters}", url.replace("127.0.0.1", host)));
-        assert_eq!(project.run("check").code == Some(0), right, "{host} {parameters}");
     }
 }

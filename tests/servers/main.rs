@@ -1,0 +1,10 @@
+//! The tests that need a server. `tests/run` installs those, and each test starts its own.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails, in its helpers too")]
+
+mod connections;
+mod fleet;
+mod metrics;
+mod postgres;
+mod privacy;
+mod stream;
