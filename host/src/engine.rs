@@ -116,6 +116,14 @@ impl Engine {
         Ok(Mark(RowId::from_key(last)))
     }
 
+    /// Whether this writer has been at `mark`. If not, the mark is another writer's, or the store is
+    /// a backup from before it: the rows that it covered are missing, whatever was recorded since.
+    ///
+    /// Rows that were purged or have expired make no difference.
+    pub fn knows(&self, mark: Mark) -> Result<bool> {
+        self.0.services.writer.knows(mark.0.key())
+    }
+
     /// The error table, with the rows of this writer and of all others in the store.
     pub fn errors(&self) -> ErrorTable {
         self.0.services.errors.clone()

@@ -32,6 +32,7 @@ pub struct Failure<'a> {
     pub(crate) columns: Vec<Pair<'a>>,
     pub(crate) attributes: Vec<Pair<'a>>,
     pub(crate) origin: Option<Origin<'a>>,
+    pub(crate) is_only_copy: bool,
 }
 
 #[derive(Clone)]
@@ -99,6 +100,7 @@ impl<'a> Failure<'a> {
             columns: Vec::new(),
             attributes: Vec::new(),
             origin: None,
+            is_only_copy: false,
         }
     }
 
@@ -137,6 +139,14 @@ impl<'a> Failure<'a> {
     pub fn payload_prefix(mut self, start: &'a [u8], len: u64, sha256: Option<[u8; 32]>) -> Self {
         self.payload =
             Some(Payload { len: len.max(start.len() as u64), bytes: start.into(), sha256 });
+        self
+    }
+
+    /// Says that the record cannot be read again, as from a pipe or a queue. Its row then keeps all
+    /// of the payload, unless the policy truncates it or the config sets `limits.payload`.
+    #[inline]
+    pub fn only_copy(mut self) -> Self {
+        self.is_only_copy = true;
         self
     }
 

@@ -13,6 +13,7 @@ use crate::guard::{BudgetRules, RetryRules};
 use crate::sandbox::Limits;
 
 const BUILT_IN: &str = "built-in default";
+const MAX_ONLY_COPY: usize = 256 << 20;
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// One key that applies to a table, and the section that set it.
@@ -47,6 +48,8 @@ pub(crate) struct TableRules {
     pub(crate) limits: Limits,
     pub(crate) max_module: Size,
     pub(crate) max_payload: usize,
+    /// What a row keeps of a record that cannot be read again.
+    pub(crate) max_only_copy: usize,
 }
 
 /// A policy as the config names it, with the keys to blame if it does not load.
@@ -136,6 +139,7 @@ impl<'a> Merge<'a> {
             0.into()..=mib(16),
         )?;
         let max_payload = payload.bytes() as usize;
+        let limits_payload = self.layers.iter().any(|(_, layer)| layer.limits.payload.is_some());
         Ok(TableRules {
             policy,
             shadow,
@@ -151,6 +155,7 @@ impl<'a> Merge<'a> {
             },
             max_module,
             max_payload,
+            max_only_copy: if limits_payload { max_payload } else { MAX_ONLY_COPY },
         })
     }
 

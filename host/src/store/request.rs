@@ -56,12 +56,7 @@ impl Database {
                 }
                 Response::Purged(removed, rest)
             }
-            Request::Amend(changes) => {
-                let changed = self.amend(changes)?;
-                self.sync()?;
-                self.compact_if_worthwhile()?;
-                Response::Amended(changed)
-            }
+            Request::Amend(changes) => Response::Amended(self.amend_durably(changes)?),
             Request::Status => Response::Status(self.status()?),
             Request::Reload => Response::Reloaded(false),
         })

@@ -34,6 +34,8 @@ struct Books {
     counts: Counts,
     budget: Budget,
     retries: RetryAllowance,
+    /// Those of the total that other processes saw.
+    inherited_records: u64,
 }
 
 impl Ledger {
@@ -59,6 +61,13 @@ impl Ledger {
         if rules.window.is_some() {
             self.slide(&mut self.books.lock(), rules, Instant::now());
         }
+    }
+
+    pub(super) fn inherit(&self, Spent { errors, records }: Spent) {
+        let mut books = self.books.lock();
+        books.inherited_records = books.inherited_records.saturating_add(records);
+        self.totals.records.fetch_add(records, Relaxed);
+        self.totals.errors.fetch_add(errors, Relaxed);
     }
 
     pub(super) fn has_lost_records(&self) -> bool {
@@ -117,8 +126,8 @@ impl Ledger {
         } += 1;
     }
 
-    pub(super) fn count_repair(&self) {
-        self.books.lock().counts.repaired += 1;
+    pub(super) fn count_repairs(&self, repairs: u64) {
+        self.books.lock().counts.repaired += repairs;
     }
 
     pub(super) fn count_shadow(&self, agrees: bool) {
@@ -133,6 +142,8 @@ impl Ledger {
     }
 
     pub(super) fn counts(&self) -> Counts {
-        Counts { records: self.totals.records.load(Relaxed), ..self.books.lock().counts }
+        let books = self.books.lock();
+        let records = self.totals.records.load(Relaxed).saturating_sub(books.inherited_records);
+        Counts { records, ..books.counts }
     }
 }

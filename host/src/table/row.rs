@@ -34,10 +34,11 @@ impl Verdict<'_> {
         let replacement = handed.and_then(Decision::redacted_payload);
         let redacted = setup.is_private() || replacement.is_some();
 
-        let keep = decision
-            .and_then(Decision::keep_bytes)
-            .unwrap_or(usize::MAX)
-            .min(setup.rules.max_payload);
+        let limit = match failure.is_only_copy && !redacted {
+            true => setup.rules.max_only_copy,
+            false => setup.rules.max_payload,
+        };
+        let keep = decision.and_then(Decision::keep_bytes).unwrap_or(usize::MAX).min(limit);
         let original = failure.payload.as_ref();
         let payload = original.and_then(|original| match redacted {
             true => replacement.map(|replacement| cut_bytes(replacement, keep)),

@@ -83,8 +83,8 @@ impl Telemetry {
         }
     }
 
-    pub(super) fn repaired(&self) {
-        counter!("remand_repairs_total", "table" => self.label.clone()).increment(1);
+    pub(super) fn repaired(&self, records: u64) {
+        counter!("remand_repairs_total", "table" => self.label.clone()).increment(records);
     }
 
     pub(super) fn policy_logged(&self, table: &str, line: &str, now: Instant) {

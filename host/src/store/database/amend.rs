@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::Database;
 use super::read::{ENTER_CHAPTERS, STEP};
@@ -10,7 +11,7 @@ use crate::Status;
 use crate::error::Result;
 use crate::store::entry::Undecodable;
 use crate::store::id::now_millis;
-use crate::store::{Bytes, Entry, IdRange, Pack, Query};
+use crate::store::{Bytes, Entry, IdRange, Pack, Query, Record};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Change {
@@ -28,11 +29,17 @@ pub(crate) enum Change {
         entry: Vec<u8>,
         dropped: bool,
     },
+    /// Only a row's own writer does this, so it never crosses a socket.
+    Repair,
 }
 
 impl Change {
-    /// Returns whether the row changed.
-    fn apply<'a>(&'a self, row: &mut Entry<'a>) -> std::result::Result<bool, Undecodable> {
+    /// Returns whether the row changed. `sha256` is room for the hash of a payload that it loses.
+    fn apply<'a>(
+        &'a self,
+        row: &mut Entry<'a>,
+        sha256: &'a mut [u8; 32],
+    ) -> std::result::Result<bool, Undecodable> {
         let state = &mut row.state;
         match self {
             _ if state.status != Status::Open => return Ok(false),
@@ -44,8 +51,17 @@ impl Change {
                 state.status = Status::Resolved;
                 state.replays = state.replays.saturating_add(u32::from(*replayed));
             }
+            Change::Repair => {
+                state.status = Status::Repaired;
+                return Ok(true);
+            }
             Change::FailAgain { entry, dropped } => {
-                row.cause = Entry::decode(entry)?.cause;
+                let again = Entry::decode(entry)?;
+                if again.record.redacted {
+                    redact(&mut row.record, again.record.payload, sha256);
+                    state.edited_payload = None;
+                }
+                row.cause = again.cause;
                 state.replays = state.replays.saturating_add(1);
                 if *dropped {
                     (state.status, state.note) =
@@ -58,9 +74,27 @@ impl Change {
     }
 }
 
+/// The original's hash stays, so that its record can still be read again from its source.
+fn redact<'a>(record: &mut Record<'a>, replacement: Option<Bytes<'a>>, sha256: &'a mut [u8; 32]) {
+    if let Some(Bytes(whole)) = record.payload.filter(|_| !record.truncated && !record.redacted) {
+        *sha256 = Sha256::digest(whole).into();
+        record.sha256 = Some(Bytes(sha256));
+    }
+    (record.payload, record.truncated, record.redacted) = (replacement, false, true);
+}
+
 impl Database {
     /// Applies the changes whose rows are here and open, and returns how many those were.
-    pub(in crate::store) fn amend(&mut self, changes: &BTreeMap<u128, Change>) -> Result<u64> {
+    pub(in crate::store) fn amend_durably(
+        &mut self,
+        changes: &BTreeMap<u128, Change>,
+    ) -> Result<u64> {
+        let changed = self.amend(changes)?;
+        self.sync()?;
+        self.compact_if_worthwhile().map(|()| changed)
+    }
+
+    fn amend(&mut self, changes: &BTreeMap<u128, Change>) -> Result<u64> {
         let mut changed = 0;
         let mut left = IdRange::default();
         let last = changes.last_key_value().map_or(0, |(id, _)| *id);
@@ -102,8 +136,8 @@ fn amended(
     for frame in pack.frames() {
         let frame = frame?;
         if let Some(change) = changes.get(&frame.id) {
-            let mut entry = frame.entry()?;
-            if change.apply(&mut entry)? {
+            let (mut sha256, mut entry) = ([0; 32], frame.entry()?);
+            if change.apply(&mut entry, &mut sha256)? {
                 new.push(frame.id, &entry.encode());
                 changed.push(frame.id);
                 continue;

@@ -30,6 +30,7 @@ const CHAPTERS: u8 = 2;
 const DIGESTS: u8 = 3;
 const META: Key = (4, 0);
 const OUTBOX: u8 = 5;
+const RUNS: u8 = 6;
 
 const PACKS_PER_CHAPTER: u32 = 256;
 /// The file is compacted when it passes twice its rows' size by this much.
@@ -58,6 +59,7 @@ pub(super) struct Database {
     /// Where each chapter starts, the open one last.
     chapters: Vec<u128>,
     synced_commits: u64,
+    has_appended: bool,
     /// The file's size after the last compaction, which another would not better.
     compacted_bytes: u64,
     /// After a failed write, nothing says what the disk holds.
@@ -110,6 +112,7 @@ impl Database {
             meta,
             chapters,
             synced_commits,
+            has_appended: false,
             compacted_bytes: 0,
             failure: None,
         })
@@ -121,12 +124,24 @@ impl Database {
         let mut transaction = self.begin();
         for pack in packs {
             let ids = pack.digest.ids();
+            if !std::mem::replace(&mut self.has_appended, true) {
+                transaction.batch.insert((RUNS, ids.first), &encode(&self.meta.last_id));
+            }
             transaction.insert_pack(ids.first, pack);
             transaction.meta.last_id = ids.last;
             transaction.meta.open_packs += 1;
         }
         self.commit(transaction)?;
         if self.meta.open_packs >= PACKS_PER_CHAPTER { self.close_chapter() } else { Ok(()) }
+    }
+
+    /// Whether this database may have given out `id`. It has given out none between one run's last
+    /// id and the next run's first, which is where the ids lie that a restored backup has missed.
+    pub(super) fn knows(&self, id: u128) -> Result<bool> {
+        match self.kv.keys(RUNS, id, u128::MAX).next().transpose()? {
+            Some(first) if first > id => Ok(id <= read(&self.kv, &self.dir, (RUNS, first))?),
+            _ => Ok(id <= self.meta.last_id),
+        }
     }
 
     fn close_chapter(&mut self) -> Result<()> {

@@ -5,6 +5,7 @@
 
 mod committer;
 
+use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::JoinHandle;
@@ -18,7 +19,7 @@ use super::id::{Ids, now_millis};
 use super::lock::{self, Ownership, Turn};
 use super::pack::OpenPack;
 use super::socket::Server;
-use super::{Digest, Entry, Outbox, Owner, Pack, Query, Request, Response, StoreDir};
+use super::{Change, Digest, Entry, Outbox, Owner, Pack, Query, Request, Response, StoreDir};
 use crate::error::{AtPath, Error, Result};
 use crate::{StoreConfig, WhenFull};
 
@@ -158,6 +159,16 @@ impl Writer {
             let removed = database.remove_all(query, Removal::Rewind)?;
             database.sync().map(|()| removed)
         })
+    }
+
+    pub(crate) fn knows(&self, id: u128) -> Result<bool> {
+        self.shared.with_database(|database| database.knows(id))
+    }
+
+    /// Changes rows of this writer alone, durably, and returns how many.
+    pub(crate) fn amend(&self, changes: &BTreeMap<u128, Change>) -> Result<u64> {
+        self.shared.wait_blocking(Wait::Durable(self.last_id()))?;
+        self.shared.with_database(|database| database.amend_durably(changes))
     }
 
     pub(crate) fn outbox(&self) -> Result<Outbox> {
