@@ -6,6 +6,7 @@
 //! that everything before it commits and nothing after it does.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use futures_util::FutureExt;
 use remand::{Attempts, BatchSearch, Class, Edit, Engine, Failure, Origin, Outcome, Table};
@@ -46,8 +47,8 @@ pub(crate) trait Source {
     /// What to commit with the first `done` records of the batch. Their error rows are durable.
     fn checkpoint(&mut self, batch: &Batch, done: usize) -> Result<String>;
 
-    /// The first `done` records are in the sink or the error table for good.
-    fn committed(&mut self, batch: &Batch, done: usize, counts: &mut Counts) -> Result<()>;
+    /// These records, which follow those of the last call, are in the sink or the error table for good.
+    fn committed(&mut self, batch: &Batch, part: Range<usize>, counts: &mut Counts) -> Result<()>;
 
     /// Settles the failure of a record. A source whose records have rows already overrides it.
     fn handle(
@@ -172,7 +173,7 @@ impl<'a> Delivery<'a> {
         {
             self.table.rewind(mark, Some(first_unsettled))?;
         }
-        source.committed(&batch, done, &mut self.counts)?;
+        source.committed(&batch, 0..done, &mut self.counts)?;
         stop.map_or(Ok(()), Err)
     }
 

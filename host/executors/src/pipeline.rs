@@ -61,10 +61,10 @@ impl Pipeline {
         let (key, settings) = (self.key("sink"), Arc::clone(&self.settings));
         match &self.settings.sink {
             SinkSettings::Jsonl { path } => {
-                self.sink(Mode::DryRun).map(|_| path.display().to_string())
+                self.sink(Mode::DryRun, None).map(|_| path.display().to_string())
             }
             SinkSettings::Postgres(sink) => {
-                PostgresSink::new(&self.config, &key, sink, settings, Mode::DryRun)?
+                PostgresSink::new(&self.config, &key, sink, settings, Mode::DryRun, None)?
                     .check(&self.config, &key)?;
                 Ok(format!("PostgreSQL table {}", sink.table))
             }
@@ -78,7 +78,14 @@ impl Pipeline {
         job: &'a str,
         operator: &'static str,
     ) -> Result<Delivery<'a>> {
-        Ok(Delivery::new(engine, engine.table(&self.table)?, self.sink(mode)?, mode, job, operator))
+        Ok(Delivery::new(
+            engine,
+            engine.table(&self.table)?,
+            self.sink(mode, Some(engine))?,
+            mode,
+            job,
+            operator,
+        ))
     }
 
     pub(crate) fn decoder(&self, layout: Layout) -> std::result::Result<Decoder, String> {
@@ -110,7 +117,7 @@ impl Pipeline {
         self.config.resolve(path.to_string_lossy().replace("{worker}", &worker))
     }
 
-    fn sink(&self, mode: Mode) -> Result<Box<dyn Sink>> {
+    fn sink(&self, mode: Mode, engine: Option<&Engine>) -> Result<Box<dyn Sink>> {
         Ok(match &self.settings.sink {
             SinkSettings::Jsonl { path } => {
                 Box::new(JsonLinesSink::open(&self.own_file(path), mode)?)
@@ -121,6 +128,7 @@ impl Pipeline {
                 sink,
                 Arc::clone(&self.settings),
                 mode,
+                engine.cloned(),
             )?),
         })
     }

@@ -5,6 +5,7 @@
 
 mod broker;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -90,9 +91,9 @@ impl Source for StreamSource<'_> {
         Ok(String::new())
     }
 
-    fn committed(&mut self, _: &Batch, done: usize, _: &mut Counts) -> Result<()> {
+    fn committed(&mut self, _: &Batch, part: Range<usize>, _: &mut Counts) -> Result<()> {
         if let Some(held) = &self.held {
-            self.runtime.block_on(self.broker.acknowledge(held, done));
+            self.runtime.block_on(self.broker.acknowledge(held, part.len()));
         }
         Ok(())
     }

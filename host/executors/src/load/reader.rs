@@ -187,7 +187,13 @@ impl Source for FileSource<'_> {
         serde_json::to_string(&checkpoint).map_err(|cause| Error::environment(self.name(), cause))
     }
 
-    fn committed(&mut self, batch: &Batch, done: usize, counts: &mut Counts) -> Result<()> {
+    fn committed(
+        &mut self,
+        batch: &Batch,
+        part: std::ops::Range<usize>,
+        counts: &mut Counts,
+    ) -> Result<()> {
+        let done = part.end;
         let stop = batch.items.get(done).map_or(u64::MAX, |next| next.position);
         counts.blank += self.marks.blanks.partition_point(|line| *line < stop) as u64;
         self.watcher.progress(self.file.bytes_read.load(Relaxed), counts);

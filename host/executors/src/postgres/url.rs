@@ -63,6 +63,15 @@ impl Server {
         Ok(Server { config, tls })
     }
 
+    /// Runs `work`, which talks to this server.
+    pub(crate) async fn watch<T>(
+        &self,
+        _engine: Option<&remand::Engine>,
+        work: impl Future<Output = Result<T, crate::sink::SinkError>>,
+    ) -> Result<T, crate::sink::SinkError> {
+        work.await
+    }
+
     pub(crate) async fn connect(&self) -> Result<Client, tokio_postgres::Error> {
         let (client, connection) = self.config.connect(self.tls.clone()).await?;
         // Its errors reach the client too.

@@ -204,7 +204,13 @@ impl Source for RowSource<'_> {
             .map_err(|cause| Error::environment("the replay's checkpoint", cause))
     }
 
-    fn committed(&mut self, batch: &Batch, done: usize, _: &mut Counts) -> Result<()> {
+    fn committed(
+        &mut self,
+        batch: &Batch,
+        part: std::ops::Range<usize>,
+        _: &mut Counts,
+    ) -> Result<()> {
+        let done = part.end;
         for id in self.resolved(batch, done).collect::<Vec<_>>() {
             self.changes.succeeded(id);
         }

@@ -1,16 +1,21 @@
 //! The `[load]` sections of the config.
 
 mod column;
+mod jetstream;
+mod postgres;
+mod url;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use encoding_rs::Encoding;
 use remand::{Config, Size};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use column::{Column, ColumnType};
+pub(crate) use jetstream::JetStreamSettings;
+pub(crate) use postgres::PostgresSettings;
+pub(crate) use url::UrlVariable;
 
 use crate::error::Result;
 
@@ -158,75 +163,9 @@ pub(crate) enum SinkSettings {
 }
 
 #[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct PostgresSettings {
-    pub(crate) url_env: UrlVariable,
-    pub(crate) table: String,
-    /// Makes it an upsert.
-    #[serde(default)]
-    pub(crate) key: Vec<String>,
-    pub(crate) version: Option<String>,
-    pub(crate) checkpoint_table: Option<String>,
-}
-
-#[derive(Debug, Clone, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub(crate) enum SourceSettings {
     Jetstream(JetStreamSettings),
-}
-
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct JetStreamSettings {
-    pub(crate) url_env: UrlVariable,
-    pub(crate) stream: String,
-    pub(crate) subject: Option<String>,
-    pub(crate) consumer: Option<String>,
-    pub(crate) ack_wait: Option<AckWait>,
-}
-
-#[derive(Debug, Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
-pub(crate) struct AckWait(pub(crate) Duration);
-
-impl TryFrom<String> for AckWait {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> std::result::Result<AckWait, &'static str> {
-        let allowed = Duration::from_secs(1)..=Duration::from_secs(24 * 3600);
-        let wait =
-            humantime::parse_duration(text.trim()).ok().filter(|wait| allowed.contains(wait));
-        wait.map(AckWait).ok_or("ack_wait must be a duration from \"1s\" to \"24h\"")
-    }
-}
-
-/// The name of the environment variable that holds a URL, which keeps passwords out of the config.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(try_from = "String")]
-pub(crate) struct UrlVariable(pub(crate) String);
-
-impl TryFrom<String> for UrlVariable {
-    type Error = &'static str;
-
-    fn try_from(name: String) -> std::result::Result<UrlVariable, &'static str> {
-        let is_name =
-            !name.is_empty() && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
-        is_name
-            .then_some(UrlVariable(name))
-            .ok_or("url_env takes the name of an environment variable, not the URL")
-    }
-}
-
-impl UrlVariable {
-    pub(crate) fn read(&self, config: &Config, key: &str) -> Result<String> {
-        let unset = || {
-            config.error(
-                &format!("{key}.url_env"),
-                format!("{} is not set; export it with the URL", self.0),
-            )
-        };
-        Ok(std::env::var(&self.0).ok().filter(|url| !url.is_empty()).ok_or_else(unset)?)
-    }
 }
 
 impl Settings {

@@ -70,6 +70,14 @@ impl Sink for JsonLinesSink {
         Ok(self.journal.saved.get(key).cloned())
     }
 
+    fn saved_under(
+        &mut self,
+        prefix: &str,
+    ) -> std::result::Result<Vec<(String, Saved)>, SinkError> {
+        let under = self.journal.saved.iter().filter(|(key, _)| key.starts_with(prefix));
+        Ok(under.map(|(key, saved)| (key.clone(), saved.clone())).collect())
+    }
+
     fn begin(&mut self, _: &str) -> std::result::Result<Begun, SinkError> {
         Ok(Begun::Open)
     }

@@ -15,6 +15,15 @@ pub(crate) trait Sink {
     /// The checkpoint last committed under `key`.
     fn saved(&mut self, key: &str) -> Result<Option<Saved>, SinkError>;
 
+    /// Every checkpoint whose key starts with `prefix`, with that key.
+    fn saved_under(&mut self, prefix: &str) -> Result<Vec<(String, Saved)>, SinkError>;
+
+    /// For an upsert, whether the sink has a row with each of these keys. A key is the canonical
+    /// text of each of its columns. It is called between transactions, or within a dry run's.
+    fn has_keys(&mut self, keys: &[Vec<String>]) -> Result<Vec<bool>, SinkError> {
+        Ok(vec![false; keys.len()])
+    }
+
     /// Starts a transaction that will commit under `key`.
     fn begin(&mut self, key: &str) -> Result<Begun, SinkError>;
 

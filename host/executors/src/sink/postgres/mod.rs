@@ -10,7 +10,7 @@ mod target;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use remand::{Class, Config};
+use remand::{Class, Config, Engine};
 use tokio::runtime::Runtime;
 
 use self::session::Session;
@@ -29,6 +29,8 @@ pub(crate) struct PostgresSink {
     server: Server,
     plan: Plan,
     mode: Mode,
+    /// Its shutdown ends any wait for the server.
+    engine: Option<Engine>,
     /// The commit id last seen under each key that was read.
     seen: HashMap<String, Option<String>>,
     /// A commit that was sent and never answered.
@@ -43,6 +45,7 @@ impl PostgresSink {
         sink: &PostgresSettings,
         settings: Arc<Settings>,
         mode: Mode,
+        engine: Option<Engine>,
     ) -> Result<Self> {
         let url = sink.url_env.read(config, key)?;
         let wrong_url = |problem| {
@@ -70,6 +73,7 @@ impl PostgresSink {
             server,
             plan,
             mode,
+            engine,
             seen: HashMap::new(),
             in_doubt: None,
         })
@@ -90,7 +94,7 @@ impl PostgresSink {
         &mut self,
         call: impl AsyncFnOnce(&mut Session) -> Attempt<T>,
     ) -> Attempt<T> {
-        self.runtime.block_on(async {
+        self.runtime.block_on(self.server.watch(self.engine.as_ref(), async {
             let session = match &mut self.session {
                 Some(session) => session,
                 None => {
@@ -98,7 +102,7 @@ impl PostgresSink {
                 }
             };
             call(session).await
-        })
+        }))
     }
 }
 
@@ -110,6 +114,10 @@ impl Sink for PostgresSink {
         })?;
         self.seen.insert(key.to_owned(), row.as_ref().map(|row| row.commit_id.clone()));
         Ok(row.map(|row| row.saved))
+    }
+
+    fn saved_under(&mut self, prefix: &str) -> Attempt<Vec<(String, Saved)>> {
+        self.with_session(async |session| session.saved_under(prefix).await)
     }
 
     fn begin(&mut self, key: &str) -> Attempt<Begun> {

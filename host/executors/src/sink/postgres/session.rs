@@ -111,6 +111,25 @@ impl Session {
         Ok(Some(CheckpointRow { saved, commit_id: row.try_get(2)? }))
     }
 
+    pub(super) async fn saved_under(&self, prefix: &str) -> Attempt<Vec<(String, Saved)>> {
+        if !self.target.has_checkpoints {
+            return Ok(Vec::new());
+        }
+        let select = format!(
+            "SELECT key, checkpoint, incarnation <> {INCARNATION} FROM {} \
+             WHERE target = $1 AND starts_with(key, $2)",
+            self.target.checkpoints
+        );
+        let rows = self.client.query(&select, &[&self.target.table.to_string(), &prefix]).await?;
+        let saved = |row: tokio_postgres::Row| {
+            Ok((
+                row.try_get(0)?,
+                Saved { checkpoint: row.try_get(1)?, is_detached: row.try_get(2)? },
+            ))
+        };
+        rows.into_iter().map(saved).collect()
+    }
+
     pub(super) async fn end(&mut self) -> Attempt<()> {
         self.in_transaction = false;
         Ok(self.client.batch_execute("ROLLBACK").await?)
