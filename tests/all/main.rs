@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails, in its helpers too")]
 
 mod abi;
+mod again;
 mod authoring;
 mod budgets;
 mod command_line;
@@ -12,6 +13,7 @@ mod damage;
 mod decisions;
 mod dialects;
 mod edits;
+mod exports;
 mod faults;
 mod files;
 mod fixtures;
@@ -22,8 +24,10 @@ mod load;
 mod manual;
 mod memory;
 mod metrics;
+mod power_cuts;
 mod privacy;
 mod readers;
+mod release;
 mod reload;
 mod replay;
 mod retention;

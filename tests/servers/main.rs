@@ -2,9 +2,14 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails, in its helpers too")]
 
+mod again;
+mod brokers;
 mod connections;
 mod fleet;
 mod metrics;
+mod pooler;
 mod postgres;
 mod privacy;
+mod release;
 mod stream;
+mod tables;

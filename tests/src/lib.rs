@@ -1,6 +1,7 @@
 //! Real servers on loopback and scratch projects, for the tests and the benchmarks.
 
 mod nats;
+pub mod pgbouncer;
 mod postgres;
 mod process;
 mod project;

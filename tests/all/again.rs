@@ -1,0 +1,1 @@
+//! Running a load or a replay again, also from a restored backup.

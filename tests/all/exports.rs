@@ -1,0 +1,1 @@
+//! What a spreadsheet makes of an export.

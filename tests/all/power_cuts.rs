@@ -1,0 +1,1 @@
+//! Power cuts during each kind of write to the store.

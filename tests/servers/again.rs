@@ -1,0 +1,1 @@
+//! Running a job again, into PostgreSQL or from a stream.

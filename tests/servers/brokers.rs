@@ -1,0 +1,1 @@
+//! Streams, consumers and servers that somebody else set up.

@@ -1,0 +1,1 @@
+//! A PgBouncer of one's own.
