@@ -39,6 +39,12 @@ impl Replay {
         self.changes.push((row, Change::Resolve { replayed: true }));
     }
 
+    /// Forgets what has been noted since the last commit about rows that `keep` refuses, such as
+    /// those past an escalation.
+    pub fn retain(&mut self, mut keep: impl FnMut(RowId) -> bool) {
+        self.changes.retain(|(row, _)| keep(*row));
+    }
+
     /// Makes the changes so far durable, and returns how many rows changed. Rows that are gone or no
     /// longer open stay as they are, so after a crash it is safe to note a success again.
     pub fn commit(&mut self) -> Result<u64> {

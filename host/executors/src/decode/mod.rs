@@ -110,8 +110,35 @@ impl Decoder {
         edits: &[Edit],
         out: &mut Vec<u8>,
     ) -> Result<(), Rejection> {
-        let mut cells = self.cells(record)?;
-        let mut missed = String::new();
+        let (cells, missed) = self.edited_cells(record, edits)?;
+        let encoded = self.encode(cells.iter().map(Cell::raw), &mut String::new(), out);
+        encoded.map_err(|why| Rejection { message: why.message + &missed, ..why })
+    }
+
+    /// The canonical values of the named columns, if each has one, whatever else is wrong.
+    pub(crate) fn key(
+        &self,
+        record: &[u8],
+        edits: &[Edit],
+        names: &[String],
+    ) -> Option<Vec<String>> {
+        let ((cells, _), mut scratch) = (self.edited_cells(record, edits).ok()?, String::new());
+        let value = |name: &String| {
+            let index = self.column_index(name)?;
+            let column = &self.settings.columns[index];
+            let raw = self.tidied(cells[index].raw(), column.kind)?;
+            cast(raw, column, self.around, &mut scratch).ok().map(str::to_owned)
+        };
+        names.iter().map(value).collect()
+    }
+
+    /// The cells after `edits`, and a word on any edit that names no column.
+    fn edited_cells<'a>(
+        &self,
+        record: &'a [u8],
+        edits: &'a [Edit],
+    ) -> Result<(Vec<Cell<'a>>, String), Rejection> {
+        let (mut cells, mut missed) = (self.cells(record)?, String::new());
         for edit in edits {
             match self.column_index(edit.field()) {
                 Some(at) => cells[at] = edit.value().map_or(Cell::Null, |it| Cell::Text(it.into())),
@@ -120,8 +147,7 @@ impl Decoder {
                 }
             }
         }
-        let encoded = self.encode(cells.iter().map(Cell::raw), &mut String::new(), out);
-        encoded.map_err(|why| Rejection { message: why.message + &missed, ..why })
+        Ok((cells, missed))
     }
 
     /// The named columns that are declared, each with its raw value in `record`.
