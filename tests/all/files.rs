@@ -33,6 +33,8 @@ fn an_ordinary_file_gives_the_result_of_a_clean_one_and_says_what_was_detected()
         (utf16(CLEAN, u16::to_le_bytes), "UTF-16LE"),
         (utf16(&CLEAN.replace(',', "\t"), u16::to_be_bytes), "UTF-16BE"),
         (gzip(CLEAN.as_bytes()), "gzip (compression)"),
+        ([gzip(CLEAN.as_bytes()), vec![0; 40_000]].concat(), "gzip (compression)"),
+        ([&CLEAN[..20], "", &CLEAN[20..]].map(|part| gzip(part.as_bytes())).concat(), "gzip"),
         text(CLEAN.replace('\n', "\r\n"), ""),
         text(CLEAN.replace('\n', "\r"), "(line_ending)"),
         text(CLEAN.trim_end().into(), ""),
@@ -193,7 +195,30 @@ fn a_file_of_another_kind_gets_one_message_and_no_rows() {
 fn a_gzip_file_that_is_cut_short_is_an_error_and_no_half_record_is_written() {
     let whole = gzip(orders(50_000, |_| false).as_bytes());
     let (done, project) = load("", "in.csv.gz", &whole[..whole.len() / 2]);
-    done.exits(1).says("in.csv.gz");
+    done.exits(1).says("in.csv.gz: this gzip is cut short");
     assert!(project.written().iter().all(|row| row["amount"] == 1.5));
     assert_eq!(project.errors("").len(), 0);
+}
+
+#[test]
+fn a_flawed_gzip_names_its_flaw_and_from_a_pipe_says_what_that_means_for_its_rows() {
+    let whole = gzip(CLEAN.as_bytes());
+    let followed_by = |bytes: &[u8]| [&whole, bytes].concat();
+    let mut wrong_checksum = whole.clone();
+    wrong_checksum[whole.len() - 8] ^= 1;
+    let (suspect, incomplete) = ("already written from it are suspect", "records may be missing");
+    let files = [
+        (whole[..whole.len() - 3].to_vec(), "is cut short", suspect),
+        (wrong_checksum, "checksum", suspect),
+        (followed_by(b"\n"), "followed by bytes that are no gzip", incomplete),
+        (followed_by(b"\x1F is no header"), "followed by bytes", incomplete),
+        (followed_by(&[&[0][..], &whole].concat()), "followed by bytes", incomplete),
+    ];
+    for (file, flaw, of_rows) in files {
+        let (done, project) = load("", "in.csv.gz", file);
+        assert!(!done.exits(1).says(flaw).err.contains(of_rows));
+        let file = std::fs::File::open(project.path("in.csv.gz")).unwrap();
+        Finished::of(project.command("load t").stdin(file)).exits(1).says(flaw).says(of_rows);
+    }
+    load("compression = 'gzip'", "in.csv", CLEAN).0.exits(1).says("compression = \"none\"");
 }

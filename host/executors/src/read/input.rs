@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
+use super::gzip::Gunzip;
 use crate::settings::{Compression, Settings};
 
 type Bytes = Box<dyn Read + Send>;
@@ -32,6 +33,7 @@ pub(crate) struct Input {
     pub(super) foreign: Option<&'static str>,
     /// Whether a read may wait for long.
     pub(super) is_pipe: bool,
+    is_gzip: bool,
 }
 
 impl Input {
@@ -39,9 +41,10 @@ impl Input {
         let mut notes = Vec::new();
         let mut start = read_start(&mut bytes)?;
         let looks_gzipped = start.starts_with(b"\x1F\x8B");
-        if settings.compression.map_or(looks_gzipped, |it| it == Compression::Gzip) {
+        let is_gzip = settings.compression.map_or(looks_gzipped, |it| it == Compression::Gzip);
+        if is_gzip {
             notes.extend(settings.compression.is_none().then(|| "gzip (compression)".to_owned()));
-            bytes = Box::new(flate2::read::MultiGzDecoder::new(Cursor::new(start).chain(bytes)));
+            bytes = Box::new(Gunzip::new(Cursor::new(start).chain(bytes), is_pipe));
             start = read_start(&mut bytes)?;
         }
         let is_bzip2 = start.starts_with(b"BZh") && start.get(4..10) == Some(b"1AY&SY");
@@ -67,7 +70,15 @@ impl Input {
                 ready: Cursor::default(),
             });
         }
-        Ok(Input { text, encoding, notes, foreign, is_pipe })
+        Ok(Input { text, encoding, notes, foreign, is_pipe, is_gzip })
+    }
+
+    /// Reads a gzip to its end, where its checksum is. Other input has none, and is not read.
+    pub(crate) fn verify(mut self) -> io::Result<()> {
+        if self.is_gzip {
+            io::copy(&mut self.text, &mut io::sink())?;
+        }
+        Ok(())
     }
 }
 

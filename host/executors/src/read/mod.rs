@@ -6,6 +6,7 @@
 
 mod detect;
 mod foreign;
+mod gzip;
 mod held;
 mod input;
 mod layout;
