@@ -118,7 +118,8 @@ impl Nats {
         Some(info["num_pending"].as_u64()? + info["num_ack_pending"].as_u64()?)
     }
 
-    fn request(&self, subject: &str, body: &str) -> Option<Value> {
+    /// Sends a request, and returns its answer if one comes and is JSON.
+    pub fn request(&self, subject: &str, body: &str) -> Option<Value> {
         let mut connection = self.connect()?;
         connection.send(subject, &[body])?;
         connection.receive(Duration::from_secs(2))

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer, pull};
 use async_nats::jetstream::context::{ConsumerInfoErrorKind, GetStreamErrorKind};
-use async_nats::{Client, ConnectOptions, Event, ServerAddr, Subject, jetstream};
+use async_nats::{Client, Subject, jetstream};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
+use super::connection::Connection;
 use crate::batch::{Batch, Provenance};
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
@@ -35,7 +36,7 @@ type AllHeld = Arc<Mutex<Vec<Weak<Mutex<Vec<Subject>>>>>>;
 
 pub(super) struct Broker {
     client: Client,
-    batches: mpsc::Receiver<Result<(Batch, Held)>>,
+    batches: mpsc::Receiver<Result<(Batch, Held, bool)>>,
     fetcher: JoinHandle<()>,
 }
 
@@ -46,23 +47,7 @@ impl Broker {
         from: Arc<Provenance>,
         batch_size: usize,
     ) -> Result<Broker> {
-        let key = pipeline.key("source");
-        let urls = settings.url_env.read(&pipeline.config, &key)?;
-        let servers: Option<Vec<ServerAddr>> =
-            urls.split(',').map(|url| url.trim().parse().ok()).collect();
-        let not_a_url = || {
-            pipeline.config.error(
-                &key,
-                format!("{} holds no NATS URL; expected nats://HOST:4222", settings.url_env.0),
-            )
-        };
-        let servers = servers.ok_or_else(not_a_url)?;
-        let client = options(&servers)
-            .await?
-            .connect(servers)
-            .await
-            .map_err(|cause| Error::environment("NATS", cause))?;
-
+        let client = Connection::open(pipeline, settings).await?.client;
         let consumer = shared_consumer(&client, pipeline, settings).await?;
         let all_held = AllHeld::default();
         tokio::spawn(keep_alive(
@@ -75,7 +60,7 @@ impl Broker {
         Ok(Broker { client, batches, fetcher: tokio::spawn(fetcher.run(sender)) })
     }
 
-    pub(super) async fn next(&mut self) -> Result<(Batch, Held)> {
+    pub(super) async fn next(&mut self) -> Result<(Batch, Held, bool)> {
         self.batches
             .recv()
             .await
@@ -93,7 +78,7 @@ impl Broker {
         self.batches.close();
         let _ = tokio::time::timeout(BROKER_PATIENCE, &mut self.fetcher).await;
         let waiting =
-            std::iter::from_fn(|| self.batches.try_recv().ok()).flatten().map(|(_, held)| held);
+            std::iter::from_fn(|| self.batches.try_recv().ok()).flatten().map(|(_, held, _)| held);
         for held in current.into_iter().chain(waiting).collect::<Vec<_>>() {
             let unsettled = std::mem::take(&mut *locked(&held));
             reply(&self.client, unsettled, GIVE_BACK).await;
@@ -116,7 +101,7 @@ struct Fetcher {
 }
 
 impl Fetcher {
-    async fn run(self, batches: mpsc::Sender<Result<(Batch, Held)>>) {
+    async fn run(self, batches: mpsc::Sender<Result<(Batch, Held, bool)>>) {
         while let Ok(slot) = batches.reserve().await {
             let (messages, is_sound) = self.fetch().await;
             if messages.is_empty() {
@@ -128,17 +113,19 @@ impl Fetcher {
             }
             let mut batch = Batch::new(Arc::clone(&self.from));
             let held = Held::default();
+            let has_redelivered =
+                messages.iter().any(|(_, it)| it.info().is_ok_and(|it| it.delivered > 1));
             for (sequence, message) in messages {
                 batch.push_whole(&message.payload, sequence);
-                locked(&held).extend(message.reply);
+                locked(&held).extend(message.message.reply);
             }
             locked(&self.all_held).push(Arc::downgrade(&held));
-            slot.send(Ok((batch, held)));
+            slot.send(Ok((batch, held, has_redelivered)));
         }
     }
 
     /// Messages in order of sequence, and whether the request ended as it should.
-    async fn fetch(&self) -> (Vec<(u64, async_nats::Message)>, bool) {
+    async fn fetch(&self) -> (Vec<(u64, jetstream::Message)>, bool) {
         let max_bytes = FETCH_BYTES.max(2 * self.client.server_info().max_payload);
         let request = self
             .consumer
@@ -151,7 +138,7 @@ impl Fetcher {
             let mut stream = request.messages().await.ok()?;
             while let Some(message) = stream.next().await {
                 let message = message.ok()?;
-                messages.push((message.info().ok()?.stream_sequence, message.message));
+                messages.push((message.info().ok()?.stream_sequence, message));
             }
             Some(())
         };
@@ -244,45 +231,6 @@ async fn shared_consumer(
         tracing::warn!(consumer = ?name, ack_wait = ?found.ack_wait, "the consumer exists, and keeps its own ack_wait");
     }
     Ok(consumer)
-}
-
-/// Credentials come from the URL, or from the variables that the `nats` tool reads.
-async fn options(servers: &[ServerAddr]) -> Result<ConnectOptions> {
-    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let decoded =
-        |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let mut options =
-        ConnectOptions::new().name("remand").event_callback(async |event| match event {
-            Event::Disconnected => tracing::warn!("lost the connection to NATS; reconnecting"),
-            Event::Connected => tracing::info!("connected to NATS"),
-            _ => {}
-        });
-    let in_url = servers
-        .iter()
-        .find_map(|server| Some((decoded(server.username()?), server.password().map(decoded))));
-    options = match in_url.or_else(|| Some((variable("NATS_USER")?, variable("NATS_PASSWORD")))) {
-        Some((user, Some(password))) => options.user_and_password(user, password),
-        Some((token, None)) => options.token(token),
-        None => options,
-    };
-    if let Some(path) = variable("NATS_CREDS") {
-        options = options
-            .credentials_file(&path)
-            .await
-            .map_err(|cause| Error::environment("NATS_CREDS", cause))?;
-    }
-    if let Some(path) = variable("NATS_NKEY") {
-        let seed = std::fs::read_to_string(path)
-            .map_err(|cause| Error::environment("NATS_NKEY", cause))?;
-        options = options.nkey(seed.trim().to_owned());
-    }
-    if let Some(path) = variable("NATS_CA") {
-        options = options.add_root_certificates(path.into()).require_tls(true);
-    }
-    if let Some((certificate, key)) = variable("NATS_CERT").zip(variable("NATS_KEY")) {
-        options = options.add_client_certificate(certificate.into(), key.into());
-    }
-    Ok(options)
 }
 
 /// Nothing can panic while these are held.

@@ -3,7 +3,10 @@
 //! A message is acknowledged only after its batch has committed. One task fetches the next batch
 //! meanwhile, and another tells the broker that every message in our hands is still being worked on.
 
+#[allow(dead_code, reason = "the replay is about to use it")]
+mod archive;
 mod broker;
+mod connection;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,6 +15,8 @@ use std::time::Duration;
 use remand::Engine;
 use tokio::runtime::Runtime;
 
+#[allow(unused_imports, reason = "the replay is about to use it")]
+pub(crate) use self::archive::Archive;
 use self::broker::{Broker, Held};
 use crate::batch::{Batch, Provenance};
 use crate::deliver::{Counts, Source};
@@ -44,12 +49,11 @@ pub fn consume(engine: &Engine, pipeline: &Pipeline, job: &str) -> Result<(Count
         reading: None,
     });
 
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-    let runtime = runtime.map_err(|cause| Error::environment("cannot start a runtime", cause))?;
+    let runtime = connection::runtime()?;
     let batch_size = pipeline.settings.batch_size.unwrap_or(BATCH_SIZE);
     let broker = runtime.block_on(Broker::connect(pipeline, settings, from, batch_size))?;
-    let mut source = StreamSource { engine, runtime, broker, key, held: None };
+    let mut source =
+        StreamSource { engine, runtime, broker, key, held: None, has_redelivered: false };
 
     let ended = delivery.drain(&mut source);
     source.runtime.block_on(source.broker.leave(source.held.take()));
@@ -67,6 +71,8 @@ struct StreamSource<'a> {
     key: String,
     /// The unsettled messages of the batch under way.
     held: Option<Held>,
+    /// Whether any message of that batch had been delivered before.
+    has_redelivered: bool,
 }
 
 impl Source for StreamSource<'_> {
@@ -78,7 +84,8 @@ impl Source for StreamSource<'_> {
         while !self.engine.is_shutting_down() {
             let next = async { tokio::time::timeout(CHECK_SHUTDOWN, self.broker.next()).await };
             if let Ok(next) = self.runtime.block_on(next) {
-                let (batch, held) = next?;
+                let (batch, held, has_redelivered) = next?;
+                self.has_redelivered = has_redelivered;
                 self.held = Some(held);
                 return Ok(Some(batch));
             }

@@ -1,0 +1,53 @@
+//! A stream's messages by their sequence, for a replay whose row does not hold the whole record.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::runtime::Runtime;
+
+use super::connection::{Connection, code, runtime};
+use crate::error::{Error, Result};
+use crate::pipeline::Pipeline;
+use crate::settings::JetStreamSettings;
+
+/// Reads a stream without a consumer, so it changes nothing on the broker. Its calls block, and
+/// fail if the broker falls silent.
+pub(crate) struct Archive {
+    connection: Connection,
+    endpoint: String,
+    runtime: Runtime,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    message: Stored,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    /// In base64, and absent from an empty message.
+    #[serde(default)]
+    data: String,
+}
+
+impl Archive {
+    pub(crate) fn connect(pipeline: &Pipeline, settings: &JetStreamSettings) -> Result<Archive> {
+        let runtime = runtime()?;
+        let connection = runtime.block_on(Connection::open(pipeline, settings))?;
+        Ok(Archive { connection, endpoint: format!("STREAM.MSG.GET.{}", settings.stream), runtime })
+    }
+
+    /// The message at `sequence`, or `None` if the broker no longer has it. A stream that was made
+    /// anew has other messages under the old numbers.
+    pub(crate) fn message(&mut self, sequence: u64) -> Result<Option<Vec<u8>>> {
+        let request = json!({ "seq": sequence });
+        match self.runtime.block_on(self.connection.call(&self.endpoint, &request)) {
+            Ok(Answer { message }) => BASE64_STANDARD
+                .decode(message.data)
+                .map(Some)
+                .map_err(|_| Error::environment("NATS", "a stored message is not in base64")),
+            Err(why) if why.is(code::NO_MESSAGE) || why.is(code::NO_STREAM) => Ok(None),
+            Err(why) => Err(why.into()),
+        }
+    }
+}
