@@ -65,6 +65,13 @@ fn a_missing_database_is_not_taken_for_an_empty_one() {
 }
 
 #[test]
+fn a_kill_or_a_full_disk_while_the_database_opens_is_no_damage() {
+    let project = loaded();
+    project.write("errors/writers/t/db-1/snap.00000000FFFFFFFF.generating", "");
+    assert_eq!(project.errors("").len(), 1000);
+}
+
+#[test]
 fn what_a_kill_leaves_of_a_new_store_does_not_block_the_next_start() {
     let marker = ("FORMAT", "remand error table, format 1\n");
     let leftovers: [&[(&str, &str)]; 3] = [

@@ -62,8 +62,6 @@ pub(super) struct Database {
     has_appended: bool,
     /// The file's size after the last compaction, which another would not better.
     compacted_bytes: u64,
-    /// After a failed write, nothing says what the disk holds.
-    failure: Option<Error>,
 }
 
 /// A pack made ready for the disk. This is the costly part of a write, and needs no lock.
@@ -114,7 +112,6 @@ impl Database {
             synced_commits,
             has_appended: false,
             compacted_bytes: 0,
-            failure: None,
         })
     }
 
@@ -156,7 +153,7 @@ impl Database {
 
     pub(super) fn sync(&mut self) -> Result<()> {
         if self.synced_commits < self.meta.commits {
-            self.write(Kv::sync)?;
+            self.kv.sync()?;
             self.synced_commits = self.meta.commits;
             self.generations.synced(self.synced_commits);
         }
@@ -179,7 +176,7 @@ impl Database {
 
     pub(super) fn close(mut self) {
         let commits =
-            self.sync().ok().filter(|()| self.failure.is_none()).map(|()| self.meta.commits);
+            self.sync().ok().filter(|()| !self.kv.has_failed()).map(|()| self.meta.commits);
         self.generations.close(self.kv, commits);
     }
 
@@ -231,7 +228,7 @@ impl Database {
         }
         let Transaction { mut batch, meta, .. } = transaction;
         batch.insert(META, &encode(&meta));
-        self.write(|kv| kv.apply(batch))?;
+        self.kv.apply(batch)?;
         self.meta = meta;
         Ok(())
     }
@@ -250,13 +247,6 @@ impl Database {
             transaction.batch.insert(key, &encode(&digest));
         }
         Ok(())
-    }
-
-    fn write(&mut self, write: impl FnOnce(&Kv) -> Result<()>) -> Result<()> {
-        if self.failure.is_none() {
-            self.failure = write(&self.kv).err();
-        }
-        self.failure.clone().map_or(Ok(()), Err)
     }
 
     fn chapter_of(&self, id: u128) -> usize {

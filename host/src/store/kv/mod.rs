@@ -3,20 +3,28 @@
 //! sled alone is not durable: its `flush` does not fsync, and it puts a leaf of more than a quarter
 //! segment in a `blobs/` file that it never syncs. So we sync its file ourselves, use large
 //! segments, and split values into chunks small enough that no leaf becomes a blob.
+//!
+//! sled also believes that whatever it has written is on disk. Each new segment's header says how
+//! far that is, recovery starts from there, and older segments are reused on the strength of it. If
+//! a power cut keeps such a header and loses the segment that it names, every row is gone. So once
+//! the log has entered a segment, we sync before sled can name it. A batch may span any number of
+//! segments, because their headers all name the batch's start.
 
 mod generation;
 
-use std::fs::File;
+use std::cell::{Cell, OnceCell};
+use std::fs::{self, File};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub(super) use generation::Generations;
 
+use super::directory::{list, sync_dir};
 use super::lock::POLL;
 use crate::error::{AtPath, Error, Result};
 
-const SEGMENT: usize = 8 << 20;
+const SEGMENT: u64 = 8 << 20;
 const CACHE: u64 = 16 << 20;
 /// A leaf holds about 16 values, and the cache keeps 256 leaves whatever its limit.
 const CHUNK: usize = 16 << 10;
@@ -31,6 +39,10 @@ pub(super) struct Kv {
     db: sled::Db,
     file: File,
     dir: PathBuf,
+    /// How much of sled's log is on disk.
+    synced: Cell<u64>,
+    /// After a failed write, nothing says what the disk holds.
+    failure: OnceCell<Error>,
 }
 
 #[derive(Default)]
@@ -51,13 +63,21 @@ impl Kv {
     fn open(dir: &Path) -> Result<Kv> {
         let path = dir.join("db");
         if path.exists() {
-            wait_for_unlock(&File::open(&path).at(&path)?);
+            let file = File::open(&path).at(&path)?;
+            wait_for_unlock(&file);
+            // Recovery builds on all that a killed process wrote.
+            file.sync_data().at(&path)?;
         }
-        let config = sled::Config::new().path(dir).segment_size(SEGMENT).cache_capacity(CACHE);
-        let opened = catch_unwind(AssertUnwindSafe(|| config.flush_every_ms(None).open()));
-        let db = opened.map_err(|_| Error::damaged(dir, "sled cannot open it"))?;
-        let db = db.map_err(|error| convert(dir, error))?;
-        Ok(Kv { db, file: File::open(&path).at(&path)?, dir: dir.to_owned() })
+        let db = match start_sled(dir) {
+            Err(Error::StoreUnreadable { .. }) if remove_unfinished_snapshots(dir)? => {
+                start_sled(dir)?
+            }
+            started => started?,
+        };
+        // sled has renamed a new snapshot into place, and will reuse what the old one needs.
+        sync_dir(dir)?;
+        let (synced, file) = (Cell::new(written(&db)), File::open(&path).at(&path)?);
+        Ok(Kv { db, file, dir: dir.to_owned(), synced, failure: OnceCell::new() })
     }
 
     pub(super) fn get(&self, key: Key) -> Result<Option<Vec<u8>>> {
@@ -105,12 +125,24 @@ impl Kv {
 
     /// After a crash, all of a batch is there or none of it.
     pub(super) fn apply(&self, batch: Batch) -> Result<()> {
-        self.checked(self.db.apply_batch(batch.0))
+        self.write(|| {
+            self.checked(self.db.flush())?;
+            self.checked(self.db.apply_batch(batch.0))?;
+            // Only a flush shows which segment the log has come to.
+            self.checked(self.db.flush()).map(drop)
+        })
     }
 
     pub(super) fn sync(&self) -> Result<()> {
-        self.checked(self.db.flush())?;
-        self.file.sync_data().at(&self.dir)
+        self.write(|| {
+            self.db.flush().map_err(|error| convert(&self.dir, error))?;
+            self.synced.set(written(&self.db));
+            self.file.sync_data().at(&self.dir)
+        })
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.failure.get().is_some()
     }
 
     pub(super) fn disk_bytes(&self) -> u64 {
@@ -144,9 +176,44 @@ impl Kv {
         (0..accesses).try_for_each(|_| self.checked(self.db.contains_key(key)).map(drop))
     }
 
+    fn write(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        if !self.has_failed()
+            && let Err(error) = write()
+        {
+            self.failure.get_or_init(|| error);
+        }
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Follows every call of sled, since even a read may split or merge leaves.
     fn checked<T>(&self, result: sled::Result<T>) -> Result<T> {
+        let (written, synced) = (written(&self.db), self.synced.get());
+        if written > synced && written / SEGMENT > synced.saturating_sub(1) / SEGMENT {
+            let _fails_the_next_write = self.sync();
+        }
         result.map_err(|error| convert(&self.dir, error))
     }
+}
+
+fn start_sled(dir: &Path) -> Result<sled::Db> {
+    let config = sled::Config::new().path(dir).segment_size(SEGMENT as usize).cache_capacity(CACHE);
+    let opened = catch_unwind(AssertUnwindSafe(|| config.flush_every_ms(None).open()));
+    let db = opened.map_err(|_| Error::damaged(dir, "sled cannot open it"))?;
+    db.map_err(|error| convert(dir, error))
+}
+
+/// sled takes a snapshot that it was still writing for its newest, and for damage. Returns whether
+/// there was one.
+fn remove_unfinished_snapshots(dir: &Path) -> Result<bool> {
+    let mut names = list(dir)?;
+    names.retain(|name| name.starts_with("snap.") && name.ends_with(".generating"));
+    names.iter().try_for_each(|name| fs::remove_file(dir.join(name))).at(dir)?;
+    Ok(!names.is_empty())
+}
+
+/// How much of its log sled has handed to the system.
+fn written(db: &sled::Db) -> u64 {
+    u64::try_from(db.context.pagecache.log.stable_offset() + 1).unwrap_or(0)
 }
 
 /// sled's own threads hold its lock for a moment after it is dropped.
