@@ -1,27 +1,13 @@
-//! `remand policy`. The tutorial, which `manual` runs, covers `new` and `build` at work.
+//! `remand policy`. The target `toolchain` covers `new` and `build` at work.
 
 use remand_tests::{Finished, Project};
 use serde_json::{Value, json};
 
-use crate::support::{HEADER, compiled, for_guests, loader, orders, rules};
+use crate::support::{HEADER, compiled, loader, orders, rules};
 
 fn try_cases(project: &Project, module: &str, cases: &[Value]) -> Finished {
     project.write("cases.jsonl", cases.iter().map(|case| format!("{case}\n")).collect::<String>());
     project.run(&format!("policy test {module} cases.jsonl"))
-}
-
-#[test]
-fn a_new_policy_passes_its_own_tests_natively_and_in_the_sandbox() {
-    let project = Project::empty();
-    project.run("policy new mine").exits(0);
-    assert!(project.read("mine/Cargo.toml").contains("remand-policy = { path = \"sdk/policy\" }"));
-    let mut test = project.program("cargo");
-    Finished::of(for_guests(&mut test).args(["test", "--manifest-path", "mine/Cargo.toml"]))
-        .exits(0)
-        .says("1 passed");
-    Finished::of(for_guests(&mut project.command("policy build mine"))).exits(0).says("passes");
-    project.run("policy test mine.wasm mine/cases.jsonl").exits(0).says("3 of 3");
-    project.run("policy new mine").exits(2).says("not empty");
 }
 
 #[test]

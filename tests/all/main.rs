@@ -1,5 +1,4 @@
-//! Remand's integration tests: one binary, with a file for each subject. `tests/run` installs what
-//! they need.
+//! The integration tests that need no server and no tool: one binary, with a file for each subject.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails, in its helpers too")]
 

@@ -1,8 +1,9 @@
 //! What the tests of the library share, beside what all tests do.
 
 use remand::{Attempts, Class, Config, Engine, Failure, Filter, Outcome, Row, Table};
+use remand_tests::Project;
+pub(crate) use remand_tests::manual::blocks;
 pub(crate) use remand_tests::support::*;
-use remand_tests::{Project, repository};
 
 /// An engine in this process, and its table `t`.
 pub(crate) struct Embedded {
@@ -65,11 +66,4 @@ pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {
         failure_persistence: None,
         ..Default::default()
     }
-}
-
-/// The fenced blocks of a page of the manual that are in `language`.
-pub(crate) fn blocks(page: &str, language: &str) -> Vec<String> {
-    let text = std::fs::read_to_string(repository().join(page)).unwrap();
-    let fenced = text.split("\n```").skip(1).step_by(2).filter_map(|it| it.split_once('\n'));
-    fenced.filter(|(tag, _)| *tag == language).map(|(_, body)| format!("{body}\n")).collect()
 }

@@ -1,5 +1,7 @@
 //! Real servers on loopback and scratch projects, for the tests and the benchmarks.
 
+mod binary;
+pub mod manual;
 mod nats;
 pub mod pgbouncer;
 mod postgres;

@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::Running;
+use crate::{Running, binary};
 
 /// The root of this repository.
 pub fn repository() -> &'static Path {
@@ -45,20 +46,10 @@ impl Project {
         Project { dir: TempDir::new().expect("a scratch directory"), env: Vec::new() }
     }
 
-    /// The `remand` of the same profile as the running test or benchmark, unless `REMAND_BINARY`
-    /// names another.
+    /// The `remand` that cargo has built from today's sources, unless `REMAND_BINARY` names another.
     pub fn binary() -> PathBuf {
-        if let Some(named) = std::env::var_os("REMAND_BINARY") {
-            return named.into();
-        }
-        let own = std::env::current_exe().expect("we have a path");
-        let found = own
-            .ancestors()
-            .skip(1)
-            .take(2)
-            .map(|dir| dir.join("remand"))
-            .find(|path| path.is_file());
-        found.expect("the remand binary is built; tests/run does that")
+        static PATH: LazyLock<PathBuf> = LazyLock::new(binary::fresh);
+        PATH.clone()
     }
 
     /// Sets a variable for every later command.

@@ -33,17 +33,15 @@ pub fn for_guests(command: &mut Command) -> &mut Command {
     command.env("CARGO_TARGET_DIR", repository().join("policies/target"))
 }
 
-/// A policy of `policies/`, or `probe`, compiled from its source.
+/// The committed module of a policy of `policies/`, or of `probe`. A stale one fails the test.
 pub fn compiled(name: &str) -> String {
-    static MODULES: LazyLock<PathBuf> = LazyLock::new(|| {
-        for dir in ["policies", "tests/probe"] {
-            let mut cargo = Command::new("cargo");
-            cargo.args(["build", "--locked", "--release", "--target", "wasm32-unknown-unknown"]);
-            Finished::of(for_guests(&mut cargo).current_dir(repository().join(dir))).exits(0);
-        }
-        repository().join("policies/target/wasm32-unknown-unknown/release")
+    static CHECK: LazyLock<Finished> = LazyLock::new(|| {
+        Finished::of(Command::new(repository().join("policies/build")).arg("--check"))
     });
-    MODULES.join(format!("policy_{name}.wasm")).display().to_string()
+    assert_eq!(CHECK.code, Some(0), "{}{}", CHECK.out, CHECK.err);
+    let places = ["tests/modules", "host/builtin"].map(|dir| format!("{dir}/{name}.wasm"));
+    let module = places.iter().map(|place| repository().join(place)).find(|path| path.exists());
+    module.unwrap_or_else(|| panic!("there is no policy {name}")).display().to_string()
 }
 
 /// A table's keys for the probe, followed by `more`.

@@ -1,4 +1,5 @@
-//! The command's tests are in the workspace's `tests/`. This one also makes cargo build it for them.
+//! The command's other tests are in the workspace's `tests/`. The tests of other packages have cargo
+//! build this small one, to get the command with it.
 
 #[test]
 fn the_command_has_the_packages_version() {

@@ -6,6 +6,7 @@ mod blame;
 mod decisions;
 mod guarded;
 mod login;
+mod manual;
 mod oracle;
 mod query;
 mod run;

@@ -1,0 +1,5 @@
+//! Programs that use Remand as an embedder or a policy's author does, with no command.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails, in its helpers too")]
+
+mod example;
