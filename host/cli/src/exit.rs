@@ -56,7 +56,7 @@ impl From<remand_executors::Error> for Exit {
         use remand_executors::Error;
         match error {
             Error::Engine(error) => error.into(),
-            Error::SinkEscalated { .. } => Exit::Escalated(error.to_string()),
+            Error::SinkEscalated { .. } | Error::Verdict(_) => Exit::Escalated(error.to_string()),
             Error::Mismatch(message) => Exit::Usage(message),
             Error::Environment(message) => Exit::Failed(message),
         }

@@ -18,6 +18,7 @@ use crate::progress::Progress;
 use crate::session::Session;
 
 const TOP_CAUSES: usize = 5;
+const OUTDATED: &str = "error rows dismissed, as later records of their keys were written";
 
 /// Load CSV or JSON Lines into a table's sink, handing bad records to its policy
 ///
@@ -36,6 +37,15 @@ pub(crate) struct Load {
     /// Go on with a file that has changed, if the part already loaded has not
     #[arg(long = "continue")]
     go_on: bool,
+    /// Take a file that has changed for a new one, even if it has records that were loaded
+    #[arg(long, conflicts_with_all = ["force", "go_on"])]
+    new: bool,
+    /// Forget what earlier runs have spent of the error budget on these files
+    #[arg(long)]
+    new_budget: bool,
+    /// Make again the error rows that the store has lost, as after restoring a backup
+    #[arg(long, conflicts_with_all = ["force", "new"])]
+    recover: bool,
     #[command(flatten)]
     job: JobArgs,
 }
@@ -85,6 +95,9 @@ pub(crate) struct Replay {
     /// Replay the rows of a corrected `errors export`, with its payloads
     #[arg(long, value_name = "FILE")]
     edited: Option<PathBuf>,
+    /// In an upsert, skip the rows whose key is in the sink, instead of replacing what it has
+    #[arg(long)]
+    keep_existing: bool,
 }
 
 fn positive(text: &str) -> std::result::Result<f64, &'static str> {
@@ -104,19 +117,37 @@ fn start(
     Ok((Session::open(&config, metrics)?, pipeline))
 }
 
+/// A stream's worker may hold the table's name, and a replay makes no rows of its own.
+fn start_beside_a_worker(context: &Context, table: &str) -> Result<(Session, Pipeline)> {
+    let mut config = context.config()?;
+    table.clone_into(&mut config.store.writer);
+    let pipeline = Pipeline::open(&config, table)?;
+    let is_taken = |writer: &remand::WriterStatus| writer.writer == table && writer.pid.is_some();
+    if pipeline.has_stream() && context.errors()?.status()?.iter().any(is_taken) {
+        config.store.writer = format!("{table}-replay");
+    }
+    Ok((Session::open(&config, None)?, pipeline))
+}
+
 impl Load {
     pub(crate) fn run(self, context: &mut Context) -> Result {
         let (session, pipeline) =
             start(context, &self.table, &self.table, self.job.metrics_listen)?;
         let started = SystemTime::now();
         let files = if self.files.is_empty() { vec!["-".into()] } else { self.files };
-        let if_loaded = match (self.force, self.go_on) {
-            (true, _) => IfLoaded::Force,
-            (_, true) => IfLoaded::Continue,
+        let if_loaded = match (self.force, self.go_on, self.new) {
+            (true, ..) => IfLoaded::Force,
+            (_, true, _) => IfLoaded::Continue,
+            (.., true) => IfLoaded::New,
             _ => IfLoaded::Resume,
         };
-        let options = LoadOptions { job: self.job.name.as_deref().unwrap_or_default(), if_loaded };
-        let Loaded { counts, nothing_written, result } = remand_executors::load(
+        let options = LoadOptions {
+            job: self.job.name.as_deref().unwrap_or_default(),
+            if_loaded,
+            new_budget: self.new_budget,
+            recover: self.recover,
+        };
+        let Loaded { counts, result } = remand_executors::load(
             &session.engine,
             &pipeline,
             &files,
@@ -132,13 +163,7 @@ impl Load {
         } else {
             report(context, &session, &self.table, counts, started)
         };
-        result?;
-        if nothing_written {
-            return Err(Exit::Escalated(
-                "every record failed; does the config describe this file?".into(),
-            ));
-        }
-        reported
+        result.and(reported)
     }
 }
 
@@ -163,8 +188,13 @@ fn report(
     if context.out.wants_json {
         return context.out.json(&counts);
     }
-    let Counts { read, written, recorded, dropped, retried, repaired, blank } = counts;
-    let others = [(retried, "retried"), (repaired, "repaired"), (blank, "blank, not counted")];
+    let Counts { read, written, recorded, dropped, retried, repaired, blank, outdated } = counts;
+    let others = [
+        (retried, "retried"),
+        (repaired, "repaired"),
+        (blank, "blank, not counted"),
+        (outdated, OUTDATED),
+    ];
     let others: String = others
         .iter()
         .filter(|(count, _)| *count > 0)
@@ -208,8 +238,9 @@ impl Replay {
         if self.filters.status.is_some_and(|status| status != remand::Status::Open) {
             return Err(Exit::Usage("only open rows can be replayed; leave --status out".into()));
         }
-        let (session, pipeline) = start(context, &self.table, &self.table, None)?;
+        let (session, pipeline) = start_beside_a_worker(context, &self.table)?;
         let options = ReplayOptions {
+            keep_existing: self.keep_existing,
             filter,
             limit: self.limit,
             dry_run: self.dry_run,
@@ -236,6 +267,21 @@ impl Replay {
         }
         for (why, count) in &report.skipped_because {
             tell(format_args!("note: {count} skipped: {why}"));
+        }
+        let replaces = if self.dry_run { "would replace" } else { "replaced" };
+        let notes = [
+            (report.sent_before, "open rows are not sent, as the sink has had their records"),
+            (report.outdated, OUTDATED),
+            (
+                report.replaced,
+                &format!(
+                    "resolved rows {replaces} a row with their key, which may be newer; --keep-existing \
+                 skips such rows"
+                ),
+            ),
+        ];
+        for (count, what) in notes.iter().filter(|(count, _)| *count > 0) {
+            tell(format_args!("note: {count} {what}"));
         }
         stopped.and(reported)
     }

@@ -1,9 +1,10 @@
 //! The records that commit together, decoded ahead of the loop.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use remand::{Class, Edit, Failure, Origin, Size};
+use remand::{Class, Edit, Failure, Origin, RowId, Size};
 
 use crate::decode::{Decoder, Rejection, Rejections, borrowed};
 use crate::read::{Flaw, HeldRecords, Record};
@@ -26,6 +27,12 @@ pub(crate) struct Provenance {
 pub(crate) struct Batch {
     pub(crate) from: Arc<Provenance>,
     pub(crate) items: Vec<Item>,
+    /// In a replay, each record's row.
+    pub(crate) replayed: Vec<RowId>,
+    /// Whether its source cannot give a record again.
+    pub(crate) is_only_copy: bool,
+    /// All that policies have changed in each record.
+    edits: BTreeMap<usize, Vec<Edit>>,
     originals: Vec<u8>,
     rows: Vec<u8>,
     rejections: Rejections,
@@ -48,8 +55,10 @@ pub(crate) enum State {
     Ready(Range<usize>),
     /// Waiting for its policy, at this place in the batch's rejections.
     Rejected(usize),
-    Recorded,
+    Recorded(RowId),
     Dropped,
+    /// Left out by its source, and not counted.
+    Passed,
 }
 
 /// What like failures are counted under. It holds nothing of the record.
@@ -63,6 +72,9 @@ pub(crate) struct Cause {
 impl Batch {
     pub(crate) fn new(from: Arc<Provenance>) -> Batch {
         Batch {
+            is_only_copy: from.is_stream,
+            replayed: Vec::new(),
+            edits: BTreeMap::new(),
             from,
             items: Vec::new(),
             originals: Vec::new(),
@@ -138,8 +150,11 @@ impl Batch {
         self.rows.extend_from_slice(&later.rows);
     }
 
-    /// Decodes a record afresh, after `edits`.
-    pub(crate) fn decode_again(&mut self, index: usize, edits: &[Edit]) {
+    /// Decodes a record afresh, after its earlier edits and these.
+    pub(crate) fn decode_again(&mut self, index: usize, more: &[Edit]) {
+        let edits = self.edits.entry(index).or_default();
+        edits.retain(|old| more.iter().all(|new| new.field() != old.field()));
+        edits.extend_from_slice(more);
         let (item, start) = (&self.items[index], self.rows.len());
         let len = item.oversized.as_ref().map_or(item.original.len() as u64, |whole| whole.0);
         let decoded = match len <= self.from.decoder.settings.max_record.bytes() {
@@ -172,6 +187,28 @@ impl Batch {
         joined
     }
 
+    pub(crate) fn is_ready(&self, index: usize) -> bool {
+        matches!(self.items[index].state, State::Ready(_))
+    }
+
+    /// Those of these records that are ready after edits.
+    pub(crate) fn repaired(&self, part: Range<usize>) -> impl Iterator<Item = usize> {
+        let edited = self.edits.range(part).filter(|(_, edits)| !edits.is_empty());
+        edited.map(|(index, _)| *index).filter(|index| self.is_ready(*index))
+    }
+
+    /// A record's values in these columns, if it has them all.
+    pub(crate) fn key(&self, index: usize, columns: &[String]) -> Option<Vec<String>> {
+        let edits = self.edits.get(&index).map_or(&[][..], Vec::as_slice);
+        let is_whole = self.items[index].oversized.is_none();
+        is_whole.then(|| self.from.decoder.key(self.original(index), edits, columns))?
+    }
+
+    /// The row that a record is replayed from.
+    pub(crate) fn row(&self, index: usize) -> Option<RowId> {
+        self.replayed.get(index).copied()
+    }
+
     pub(crate) fn original(&self, index: usize) -> &[u8] {
         &self.originals[self.items[index].original.clone()]
     }
@@ -194,6 +231,9 @@ impl Batch {
             }
             None => failure.payload(self.original(index)),
         };
+        if self.is_only_copy {
+            failure = failure.only_copy();
+        }
         for (column, value) in columns {
             failure = failure.column(&self.from.decoder.settings.columns[column].name, value);
         }

@@ -20,6 +20,10 @@ pub enum Error {
         cause: String,
     },
 
+    /// An earlier run's verdict on a file still stands.
+    #[error("{0}")]
+    Verdict(String),
+
     /// The input is not what the config or the command says.
     #[error("{0}")]
     Mismatch(String),
@@ -30,6 +34,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// The escalation of a record, if that is what this is.
+    pub(crate) fn escalation(&self) -> Option<&remand::Escalation> {
+        match self {
+            Error::Engine(remand::Error::Escalated(escalation)) => Some(escalation),
+            _ => None,
+        }
+    }
+
     pub(crate) fn environment(what: impl Display, cause: impl Display) -> Error {
         Error::Environment(format!("{what}: {cause}"))
     }

@@ -10,14 +10,17 @@ mod consume;
 mod decode;
 mod deliver;
 mod error;
+mod finder;
 mod fleet;
 mod infer;
+mod input_file;
 mod load;
 mod pipeline;
 mod postgres;
 mod read;
 mod replay;
 mod saved;
+mod set;
 mod settings;
 mod sink;
 

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use remand::{Config, Engine};
 
 use crate::decode::{Decoder, Encoding};
-use crate::deliver::Delivery;
 use crate::error::Result;
 use crate::read::Layout;
-use crate::settings::{Settings, SinkSettings};
+use crate::settings::{PostgresSettings, Settings, SinkSettings};
 use crate::sink::{JsonLinesSink, Mode, PostgresSink, Sink};
 
 /// How one table's records are read, and where they go.
@@ -71,21 +70,17 @@ impl Pipeline {
         }
     }
 
-    pub(crate) fn delivery<'a>(
-        &self,
-        engine: &'a Engine,
-        mode: Mode,
-        job: &'a str,
-        operator: &'static str,
-    ) -> Result<Delivery<'a>> {
-        Ok(Delivery::new(
-            engine,
-            engine.table(&self.table)?,
-            self.sink(mode, Some(engine))?,
-            mode,
-            job,
-            operator,
-        ))
+    /// The sink's keys, if it is an upsert.
+    pub(crate) fn upsert(&self) -> Option<&PostgresSettings> {
+        match &self.settings.sink {
+            SinkSettings::Postgres(sink) if !sink.key.is_empty() => Some(sink),
+            _ => None,
+        }
+    }
+
+    /// Whether the table has a stream to consume.
+    pub fn has_stream(&self) -> bool {
+        self.settings.source.is_some()
     }
 
     pub(crate) fn decoder(&self, layout: Layout) -> std::result::Result<Decoder, String> {
@@ -117,10 +112,10 @@ impl Pipeline {
         self.config.resolve(path.to_string_lossy().replace("{worker}", &worker))
     }
 
-    fn sink(&self, mode: Mode, engine: Option<&Engine>) -> Result<Box<dyn Sink>> {
+    pub(crate) fn sink(&self, mode: Mode, engine: Option<&Engine>) -> Result<Box<dyn Sink>> {
         Ok(match &self.settings.sink {
             SinkSettings::Jsonl { path } => {
-                Box::new(JsonLinesSink::open(&self.own_file(path), mode)?)
+                Box::new(JsonLinesSink::open(&self.own_file(path), mode, engine.cloned())?)
             }
             SinkSettings::Postgres(sink) => Box::new(PostgresSink::new(
                 &self.config,

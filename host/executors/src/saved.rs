@@ -1,6 +1,6 @@
 //! What the executors keep in the store's directory, for replays.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -9,15 +9,24 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::error::{Error, Result};
 use crate::read::Layout;
 
-/// The attribute that says how a row's file was read, and in which run.
+/// The attribute that says how a row's file was read, and in which load.
 pub(crate) const READING: &str = "remand.reading";
 
-/// Saves a file's layout, and returns a new value for [`READING`].
-pub(crate) fn new_reading(store: &Path, layout: &Layout) -> Result<String> {
+/// Saves a file's layout, and returns the value of [`READING`] for this load.
+pub(crate) fn reading(store: &Path, layout: &Layout, load: &str) -> Result<String> {
     let json = serde_json::to_vec(layout).map_err(|cause| Error::environment("a layout", cause))?;
     let name = format!("{:016x}", xxh3_64(&json));
     keep_first(store, "layouts", &name, &json)?;
-    Ok(format!("{name}-{:08x}", uuid::Uuid::now_v7().as_u128() as u32))
+    Ok(format!("{name}-{load}"))
+}
+
+/// The load that a value of [`READING`] names.
+pub(crate) fn load_of(reading: &str) -> &str {
+    reading.rsplit('-').next().unwrap_or(reading)
+}
+
+pub(crate) fn random_id() -> String {
+    format!("{:016x}", uuid::Uuid::now_v7().as_u64_pair().1)
 }
 
 pub(crate) fn layout(store: &Path, reading: &str) -> Option<Layout> {
@@ -31,6 +40,21 @@ pub(crate) fn replay_key(store: &Path, table: &str) -> Result<String> {
     let name = format!("{:016x}", xxh3_64(table.as_bytes()));
     let id = keep_first(store, "replays", &name, uuid::Uuid::now_v7().to_string().as_bytes())?;
     Ok(format!("replay {table} {}", String::from_utf8_lossy(&id)))
+}
+
+/// Held through a replay. Beside a worker, it cannot have the table's writer to keep others out.
+pub(crate) fn lock_replays(store: &Path, table: &str) -> Result<File> {
+    let directory = store.join("replays");
+    let path = directory.join(format!("{:016x}.lock", xxh3_64(table.as_bytes())));
+    let file = fs::create_dir_all(directory).and_then(|()| File::create(&path));
+    let file = file.map_err(|cause| Error::environment(path.display(), cause))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::Error(cause)) => Err(Error::environment(path.display(), cause)),
+        Err(TryLockError::WouldBlock) => {
+            Err(Error::environment(table, "another process is replaying it; wait for it to end"))
+        }
+    }
 }
 
 /// Writes the file durably unless it exists, and returns what it holds.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::decode::json;
 use crate::error::{Error, Result};
-use crate::load::InputFile;
+use crate::input_file::InputFile;
 use crate::read::{self, DELIMITERS, Dialect, Opened, SampleRow};
 use crate::settings::{Charset, Column, ColumnType, Delimiter, Format, Settings};
 

@@ -1,62 +1,47 @@
-//! `remand load`: files or standard input, exactly once across kills.
+//! `remand load`: files or standard input, exactly once across kills and second runs.
+//!
+//! All that is known of a file's earlier runs is in its `checkpoint`. `likeness` compares the file
+//! with that, `resume` says where to start, and `reader` goes on from there.
 
-mod file;
+mod checkpoint;
+mod likeness;
+mod lost;
+mod options;
 mod reader;
 mod resume;
+mod sample;
+mod verdict;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use remand::Engine;
+use remand::{Engine, Filter, Origin, Status, Table};
+use serde::Deserialize;
+use xxhash_rust::xxh3::xxh3_64;
 
-pub(crate) use file::InputFile;
+pub(crate) use checkpoint::Checkpoint;
+pub use options::{IfLoaded, LoadOptions, Watcher};
 pub(crate) use reader::BATCH_SIZE;
-pub(crate) use resume::Checkpoint;
 
-use self::reader::FileSource;
+use self::checkpoint::{Load, Spent};
+use self::likeness::Likeness;
+use self::lost::LostRows;
+use self::reader::{FileSource, OpenFile};
+use self::resume::{Situation, Start};
+use self::verdict::Verdict;
 use crate::deliver::{Counts, Delivery};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::input_file::InputFile;
 use crate::pipeline::Pipeline;
+use crate::saved::random_id;
 use crate::sink::Mode;
-
-/// How to run a load.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct LoadOptions<'a> {
-    /// The job that error rows name.
-    pub job: &'a str,
-    /// What to do with a file that was loaded before, wholly or in part.
-    pub if_loaded: IfLoaded,
-}
-
-/// What to do with a file that was loaded before.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum IfLoaded {
-    /// Go on where it stopped if it is unchanged, which for a finished file means nothing.
-    #[default]
-    Resume,
-    /// Go on even if it has changed, as long as the records already loaded have not.
-    Continue,
-    /// Load it from its start.
-    Force,
-}
-
-/// Told of a load's progress.
-pub trait Watcher {
-    /// A file's turn has come. A pipe has no size.
-    fn started(&mut self, file: &str, size: Option<u64>);
-    /// Something that the user should know.
-    fn note(&mut self, note: &str);
-    /// A batch has committed, and this much of the file is read.
-    fn progress(&mut self, bytes: u64, counts: &Counts);
-}
 
 /// How a load went.
 #[derive(Debug)]
 pub struct Loaded {
     /// What this run settled.
     pub counts: Counts,
-    /// Whether the files that this run read had records, and not one of them was ever written.
-    pub nothing_written: bool,
-    /// Why it stopped early, if it did.
+    /// Why it stopped early, or that every record failed.
     pub result: Result<()>,
 }
 
@@ -70,46 +55,186 @@ pub fn load(
 ) -> Result<Loaded> {
     // A mistyped name is better found before the first file is loaded.
     files.iter().try_for_each(|path| InputFile::check(path, pipeline))?;
-    let mut delivery = pipeline.delivery(engine, Mode::Write, options.job, "load")?;
-    let mut written_before = false;
-    let result = files.iter().try_for_each(|path| {
-        written_before |=
-            load_file(engine, pipeline, &mut delivery, path, options.if_loaded, watcher)?;
-        Ok(())
-    });
-    let counts = delivery.counts;
-    Ok(Loaded {
-        counts,
-        nothing_written: counts.read > 0 && counts.written == 0 && !written_before,
-        result,
-    })
+    let delivery = pipeline.delivery(engine, Mode::Write, options.job, "load")?;
+    let (id, config) = (random_id(), config_hash(pipeline, &delivery.table)?);
+    let verdict = Verdict::default();
+    let mut run = Run { id, config, pipeline, delivery, options, watcher, verdict };
+    let result = files.iter().try_for_each(|path| run.load_file(path)).and_then(|()| run.judge());
+    Ok(Loaded { counts: run.delivery.counts, result })
 }
 
-/// Returns whether an earlier run had written some of the file.
-fn load_file(
-    engine: &Engine,
-    pipeline: &Pipeline,
-    delivery: &mut Delivery<'_>,
-    path: &Path,
-    if_loaded: IfLoaded,
-    watcher: &mut dyn Watcher,
-) -> Result<bool> {
-    let file = InputFile::new(path, pipeline)?;
-    let key = Checkpoint::key(pipeline, &file.name);
-    let saved =
-        if file.size.is_some() { delivery.with_sink(|sink| sink.saved(&key))? } else { None };
-    let Some(start) = resume::plan(&file, saved, if_loaded, pipeline, watcher)? else {
-        return Ok(false);
-    };
+/// One command's work on its files.
+struct Run<'a> {
+    id: String,
+    config: u64,
+    pipeline: &'a Pipeline,
+    delivery: Delivery<'a>,
+    options: LoadOptions<'a>,
+    watcher: &'a mut dyn Watcher,
+    verdict: Verdict,
+}
 
-    watcher.started(&file.name, file.size);
-    let mut source = FileSource::start(engine, pipeline, file, &start, watcher)?;
-    if let Some((mark, line)) = start.rewind {
-        delivery.table.rewind(mark, Some(remand::Origin::line(source.name(), line)))?;
+impl Run<'_> {
+    fn load_file(&mut self, path: &Path) -> Result<()> {
+        let (pipeline, engine) = (self.pipeline, self.delivery.engine);
+        let file = InputFile::new(path, pipeline)?;
+        let content = file.content()?;
+        let Some((mut start, lost)) = self.find_start(&file, &content)? else { return Ok(()) };
+        let name = file.name.clone();
+        self.watcher.started(&name, file.size);
+        let open = OpenFile::new(engine, pipeline, (file, content), &start.load, self.watcher)?;
+        self.take_rows_back(&name, &start)?;
+        let Spent { failures, records, .. } = start.load.spent;
+        // The failures of lost rows are about to be counted again.
+        let again = lost.as_ref().map_or(0, LostRows::listed);
+        self.delivery.table.resume_budget(failures.saturating_sub(again), records);
+        if let Some(lost) = lost {
+            let made = lost.recover(&self.delivery, &open.file, &open.from, start.line)?;
+            self.watcher.note(&format!("{name}: made {made} of its error rows again"));
+        }
+
+        start.load.run.clone_from(&self.id);
+        // A pipe cannot be read again, so its lines would serve nobody.
+        start.load.recorded.take_if(|_| open.file.size.is_none());
+        let read_before = self.delivery.counts.read;
+        let mut source = FileSource::start(engine, pipeline, open, start, self.watcher)?;
+        self.delivery.drain(&mut source)?;
+        self.verdict.loaded(&name, source.load(), self.delivery.counts.read - read_before);
+        Ok(())
     }
-    if let Some(began) = start.supersedes {
-        source.supersede(&pipeline.table, began)?;
+
+    /// Where to start, with the rows to recover first; `None` if there is nothing to do.
+    fn find_start(
+        &mut self,
+        file: &InputFile,
+        content: &str,
+    ) -> Result<Option<(Start, Option<LostRows>)>> {
+        let (name, table, engine) = (&*file.name, &*self.pipeline.table, self.delivery.engine);
+        let Some((last, is_detached)) = self.last_checkpoint(file)? else {
+            return Ok(Some((Start::fresh(self.config), None)));
+        };
+        last.followup.apply(&self.delivery.table, &engine.errors())?;
+        let situation = Situation {
+            file: name,
+            likeness: Likeness::of(file, content, &last, self.pipeline)?,
+            options: self.options,
+            upserts: self.pipeline.upsert().is_some(),
+            config: self.config,
+            is_detached,
+        };
+        let start = situation.plan(&last)?;
+        let lost = self.lost_rows(name, &last, start.as_ref())?;
+        if let Some(start) = start.or(lost.as_ref().map(|_| situation.go_past_the_end(&last))) {
+            start.note.iter().for_each(|note| self.watcher.note(note));
+            return Ok(Some((start, lost)));
+        }
+        let gone =
+            if is_detached { ", but its sink has been emptied or replaced since" } else { "" };
+        self.watcher.note(&format!("{name} is already loaded{gone}; --force loads it again"));
+        let loaded = (&last.load, last.place.records);
+        self.verdict.passed_over(name, loaded, (&engine.errors(), table)).map(|()| None)
     }
-    delivery.drain(&mut source)?;
-    Ok(start.so_far.first_written.is_some())
+
+    /// The checkpoint, and whether the sink has been emptied or replaced since.
+    fn last_checkpoint(&mut self, file: &InputFile) -> Result<Option<(Checkpoint, bool)>> {
+        let key = Checkpoint::key(&self.pipeline.table, &file.name);
+        let saved = file.size.map(|_| self.delivery.with_sink(|sink| sink.saved(&key)));
+        let Some(saved) = saved.transpose()?.flatten() else { return Ok(None) };
+        match Checkpoint::read(&saved, &file.name) {
+            Err(_) if self.options.if_loaded == IfLoaded::Force => Ok(None),
+            last => Ok(Some((last?, saved.is_detached))),
+        }
+    }
+
+    /// The rows to recover. Without `--recover`, a store that has lost some is only reported.
+    fn lost_rows(
+        &mut self,
+        name: &str,
+        last: &Checkpoint,
+        start: Option<&Start>,
+    ) -> Result<Option<LostRows>> {
+        let LoadOptions { recover, if_loaded, .. } = self.options;
+        let is_whole = self.delivery.engine.knows(last.synced.unwrap_or(last.mark))?;
+        if (is_whole && !recover)
+            || start.is_some_and(|it| it.is_fresh() && it.supersedes.is_some())
+        {
+            return Ok(None);
+        }
+        let lost = LostRows::find(&mut self.delivery, name, last)?;
+        let Some(problem) = lost.problem() else { return Ok(None) };
+        let advice = match start {
+            Some(start) if start.is_fresh() => {
+                "they are of the file that was under this name before"
+            }
+            _ if recover => return Ok(Some(lost)),
+            Some(_) if if_loaded != IfLoaded::Continue => {
+                return Err(Error::Mismatch(format!(
+                    "{name}: {problem}; --recover makes them again from the file and goes on, and \
+                     --continue goes on without them"
+                )));
+            }
+            _ => "--recover makes them again from the file",
+        };
+        self.watcher.note(&format!("{name}: {problem}; {advice}"));
+        Ok(None)
+    }
+
+    /// Clears away the rows of records that will be read again, which a replay would send twice.
+    fn take_rows_back(&mut self, name: &str, start: &Start) -> Result<()> {
+        if let Some((mark, line)) = start.rewind {
+            self.delivery.table.rewind(mark, Some(Origin::line(name, line)))?;
+        }
+        let Some(earlier) = &start.supersedes else { return Ok(()) };
+        match self.dismiss_rows(name, earlier, start.line)? {
+            0 if start.leaves_cut_record => self.watcher.note(&format!(
+                "{name}: line {} was loaded before it was whole, and is now loaded again; unless \
+                 the policy dropped its cut form, that is still in the sink, so remove it there",
+                start.line
+            )),
+            0 => {}
+            count => {
+                self.watcher.note(&format!("{name}: dismissed {count} open rows of its last load"))
+            }
+        }
+        Ok(())
+    }
+
+    fn dismiss_rows(&self, name: &str, load: &Load, from_line: u64) -> Result<u64> {
+        let (errors, mut rows) = (self.delivery.engine.errors(), Vec::new());
+        let open = Filter::new().table(&self.pipeline.table).status(Status::Open).source(name);
+        for row in errors.rows(&open) {
+            let row = row?;
+            rows.extend((load.has_row(&row) && row.line >= Some(from_line)).then_some(row.id));
+        }
+        Ok(errors.dismiss(rows, "its file was loaded again")?)
+    }
+
+    fn judge(&self) -> Result<()> {
+        match self.verdict.failure() {
+            None => Ok(()),
+            Some((_, run)) if run == self.id => Err(Error::Verdict(
+                "every record failed; does the config describe this file?".into(),
+            )),
+            Some((file, _)) => Err(Error::Verdict(format!(
+                "every record failed when {file} was loaded; replay or dismiss its rows, or load it \
+                 again with --force"
+            ))),
+        }
+    }
+}
+
+/// Changes with all that decides the fate of the table's records, and not with comments or releases.
+fn config_hash(pipeline: &Pipeline, table: &Table) -> Result<u64> {
+    #[derive(Deserialize)]
+    struct File {
+        load: BTreeMap<String, serde_json::Value>,
+    }
+    let File { load } = pipeline.config.executor_settings()?;
+    let settings = pipeline.config.explain(&pipeline.table)?;
+    let settings: Vec<_> =
+        settings.iter().filter(|it| !it.is_default()).map(|it| (&it.key, &it.value)).collect();
+    let status = table.status();
+    let module = Some(status.policy_sha256).filter(|_| !status.policy.starts_with("builtin:"));
+    let all = serde_json::json!([load.get(&pipeline.table), settings, module]);
+    Ok(xxh3_64(all.to_string().as_bytes()))
 }

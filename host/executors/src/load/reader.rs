@@ -2,23 +2,26 @@
 //! batches in order.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use remand::{Engine, Filter, Mark, Status};
-use xxhash_rust::xxh3::xxh3_64;
+use remand::{Engine, EscalationKind, Mark};
 
-use super::resume::{Checkpoint, Place, SoFar, Start};
-use super::{InputFile, Watcher};
-use crate::batch::{Batch, MAX_BYTES, Provenance, State};
-use crate::deliver::{Counts, Source, check_shutdown};
+use super::checkpoint::{Checkpoint, Load, Place};
+use super::options::Watcher;
+use super::resume::Start;
+use crate::batch::{Batch, MAX_BYTES, Provenance};
+use crate::deliver::{Counts, Part, Source, check_shutdown};
 use crate::error::{Error, Result};
+use crate::input_file::InputFile;
 use crate::pipeline::Pipeline;
 use crate::read::{HeldRecords, Opened, Records};
 use crate::saved;
+use crate::set::Set;
 
 pub(crate) const BATCH_SIZE: usize = 25_000;
 /// A pipe's records are sent on as they come, in small batches that the loop joins.
@@ -29,6 +32,7 @@ pub(super) struct FileSource<'a> {
     engine: &'a Engine,
     watcher: &'a mut dyn Watcher,
     file: InputFile,
+    table: &'a str,
     key: String,
     content: String,
     batch_size: usize,
@@ -36,7 +40,9 @@ pub(super) struct FileSource<'a> {
     /// About the batch under way.
     marks: Marks,
     mark: Mark,
-    so_far: SoFar,
+    load: Load,
+    /// What `load` becomes if the last checkpoint commits.
+    proposed: Load,
     failure: Option<io::Error>,
 }
 
@@ -57,39 +63,24 @@ struct Marks {
 impl<'a> FileSource<'a> {
     pub(super) fn start(
         engine: &'a Engine,
-        pipeline: &Pipeline,
-        file: InputFile,
-        start: &Start,
+        pipeline: &'a Pipeline,
+        OpenFile { file, content, records, from }: OpenFile,
+        start: Start,
         watcher: &'a mut dyn Watcher,
     ) -> Result<FileSource<'a>> {
-        // Opening a pipe waits for its first lines, and a signal must not wait for those.
-        let (sender, opened) = mpsc::channel();
-        let (same_file, settings) = (file.clone(), Arc::clone(&pipeline.settings));
-        spawn(&file, move || _ = sender.send(same_file.open(&settings)))?;
-        let Opened { records, layout, notes } = receive(engine, &opened, &file)??;
-        notes.iter().for_each(|note| watcher.note(&format!("{}: found {note}", file.name)));
-        let store = pipeline.store();
-        let reading = saved::new_reading(&store, &layout)?;
-        let decoder = pipeline.decoder(layout).map_err(Error::Mismatch)?;
-        let from = Provenance {
-            decoder,
-            source: file.name.clone(),
-            is_stream: false,
-            reading: Some(reading),
-        };
-
         let (batch_size, is_pipe) =
             (pipeline.settings.batch_size.unwrap_or(BATCH_SIZE), file.size.is_none());
         let (sender, chunks) = mpsc::sync_channel(if is_pipe { PIPED_BATCHES_AHEAD } else { 1 });
-        let from = Arc::new(from);
         let reader = Reader { records, from, first_line: start.line, batch_size, is_pipe, sender };
         spawn(&file, move || reader.run())?;
         let mark = engine.sync()?;
         Ok(FileSource {
-            key: Checkpoint::key(pipeline, &file.name),
-            content: start.content.clone(),
+            table: &pipeline.table,
+            key: Checkpoint::key(&pipeline.table, &file.name),
+            content,
             marks: Marks::default(),
-            so_far: SoFar { began: start.so_far.began.or(Some(mark)), ..start.so_far },
+            load: Load { began: start.load.began.or(Some(mark)), ..start.load },
+            proposed: Load::default(),
             mark,
             failure: None,
             engine,
@@ -100,21 +91,38 @@ impl<'a> FileSource<'a> {
         })
     }
 
-    /// Dismisses the file's open rows since `began`. A replay would send them beside the new ones.
-    pub(super) fn supersede(&mut self, table: &str, began: Mark) -> Result<()> {
-        let (errors, name) = (self.engine.errors(), &self.file.name);
-        let mut earlier = Vec::new();
-        for row in errors.rows(&Filter::new().table(table).status(Status::Open).source(name)) {
-            earlier.extend(Some(row?.id).filter(|id| !began.covers(*id)));
-        }
-        if let count @ 1.. = errors.dismiss(earlier, "its file was loaded again")? {
-            self.watcher.note(&format!("{name}: dismissed {count} open rows of its last load"));
-        }
-        Ok(())
+    pub(super) fn load(&self) -> &Load {
+        &self.load
     }
+}
 
-    pub(super) fn name(&self) -> &str {
-        &self.file.name
+/// A file whose header fits the config.
+pub(super) struct OpenFile {
+    pub(super) file: InputFile,
+    content: String,
+    records: Records,
+    pub(super) from: Arc<Provenance>,
+}
+
+impl OpenFile {
+    pub(super) fn new(
+        engine: &Engine,
+        pipeline: &Pipeline,
+        (file, content): (InputFile, String),
+        load: &Load,
+        watcher: &mut dyn Watcher,
+    ) -> Result<OpenFile> {
+        // A pipe waits for its first lines and a checksum for the last, and a signal must not.
+        let (sender, opened) = mpsc::channel();
+        let (same_file, settings) = (file.clone(), Arc::clone(&pipeline.settings));
+        let open = move || same_file.verify(&settings).and_then(|()| same_file.open(&settings));
+        spawn(&file, move || _ = sender.send(open()))?;
+        let Opened { records, layout, notes } = receive(engine, &opened, &file)??;
+        notes.iter().for_each(|note| watcher.note(&format!("{}: found {note}", file.name)));
+        let reading = Some(saved::reading(&pipeline.store(), &layout, &load.id)?);
+        let decoder = pipeline.decoder(layout).map_err(Error::Mismatch)?;
+        let from = Provenance { decoder, source: file.name.clone(), is_stream: false, reading };
+        Ok(OpenFile { file, content, records, from: Arc::new(from) })
     }
 }
 
@@ -167,35 +175,45 @@ impl Source for FileSource<'_> {
             }
         }
         check_shutdown(self.engine)?;
+        batch.is_only_copy = self.file.size.is_none();
         (self.marks, self.mark) = (marks, self.engine.sync()?);
         Ok(Some(batch))
     }
 
-    fn checkpoint(&mut self, batch: &Batch, done: usize) -> Result<String> {
-        let written = |index: &usize| matches!(batch.items[*index].state, State::Ready(_));
-        let first_written = || (0..done).find(written).map(|index| xxh3_64(batch.original(index)));
-        self.so_far.first_written = self.so_far.first_written.or_else(first_written);
-        let mut place = self.marks.places[done];
-        place.line = batch.items.get(done).map_or(place.line, |next| next.position);
-        let checkpoint = Checkpoint {
+    fn checkpoint_of(&mut self, part: &Part<'_>) -> Result<String> {
+        let next = part.batch.items.get(part.records.end);
+        let place = self.marks.places[part.records.end];
+        let escalation = part.stop.and_then(Error::escalation);
+        let over_budget = escalation.filter(|it| it.kind() == EscalationKind::OverBudget);
+        let mut checkpoint = Checkpoint {
             content: self.content.clone(),
-            place,
-            so_far: self.so_far,
-            finished: self.marks.is_last && done == batch.items.len(),
+            place: Place { line: next.map_or(place.line, |next| next.position), ..place },
+            load: self.load.clone(),
+            finished: self.marks.is_last && next.is_none(),
+            over_budget: over_budget.map(|escalation| escalation.reason().to_owned()),
             mark: self.mark,
+            synced: Some(self.engine.sync()?),
+            followup: part.followup.clone(),
         };
-        serde_json::to_string(&checkpoint).map_err(|cause| Error::environment(self.name(), cause))
+        checkpoint.load.add(part);
+        let json = serde_json::to_string(&checkpoint);
+        self.proposed = checkpoint.load;
+        json.map_err(|cause| Error::environment(&self.file.name, cause))
     }
 
-    fn committed(
-        &mut self,
-        batch: &Batch,
-        part: std::ops::Range<usize>,
-        counts: &mut Counts,
-    ) -> Result<()> {
-        let done = part.end;
-        let stop = batch.items.get(done).map_or(u64::MAX, |next| next.position);
-        counts.blank += self.marks.blanks.partition_point(|line| *line < stop) as u64;
+    fn take_page(&mut self) -> Option<(String, String)> {
+        let recorded = self.load.recorded.as_mut()?;
+        let page = recorded.lines.as_page()?;
+        let key = Checkpoint::page_key(self.table, &self.file.name, recorded.pages);
+        (recorded.pages, recorded.lines) = (recorded.pages + 1, Set::default());
+        Some((key, page))
+    }
+
+    fn committed(&mut self, batch: &Batch, part: Range<usize>, counts: &mut Counts) -> Result<()> {
+        self.load = std::mem::take(&mut self.proposed);
+        let stop = batch.items.get(part.end).map_or(u64::MAX, |next| next.position);
+        let blanks = self.marks.blanks.partition_point(|line| *line < stop);
+        counts.blank += self.marks.blanks.drain(..blanks).len() as u64;
         self.watcher.progress(self.file.bytes_read.load(Relaxed), counts);
         Ok(())
     }

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use remand::{Row, RowId, Rows};
 
-use super::records::are_read_alike;
 use crate::batch::MAX_BYTES;
+use crate::finder::are_read_alike;
 
 pub(super) struct InSourceOrder {
     rows: Rows,

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::ReplayOptions;
-use super::records::Skip;
+use super::options::ReplayOptions;
 use crate::error::Error;
+use crate::finder::Skip;
 
 /// How a replay went. `replayed = resolved + failed`.
 #[derive(Debug, Default, Serialize)]
@@ -20,6 +20,13 @@ pub struct Replayed {
     pub failed: u64,
     /// Rows that could not be sent.
     pub skipped: u64,
+    /// Rows of an upsert without `version` that resolved records have replaced, although they may
+    /// have been newer.
+    pub replaced: u64,
+    /// Open rows whose records were in the sink already, and that were resolved without sending them.
+    pub sent_before: u64,
+    /// Rows that were dismissed, because a later record of their key was written.
+    pub outdated: u64,
     /// How many failed with each code and first bad column.
     #[serde(serialize_with = "causes")]
     pub failed_because: BTreeMap<(&'static str, Option<String>), u64>,

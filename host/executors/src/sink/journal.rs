@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Saved;
 
 /// The journal is rewritten when it has this many more lines than it needs.
-const SPARE_LINES: usize = 1000;
+const SPARE_LINES: usize = 200;
 
 /// The sink's file at a commit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -37,39 +38,63 @@ pub(super) struct Journal {
     pub(super) path: PathBuf,
     pub(super) extent: Option<Extent>,
     pub(super) saved: BTreeMap<String, Saved>,
-    /// `None` until it has been rewritten once, which drops a torn last line.
-    file: Option<File>,
+    /// The file and how much of it is read. `None` if it must be written anew: it is missing, or has
+    /// a torn last line.
+    file: Option<(File, u64)>,
     lines: usize,
 }
 
 impl Journal {
     pub(super) fn read(sink: &Path) -> io::Result<Journal> {
         let name = sink.file_name().unwrap_or_default().to_string_lossy();
-        let path = sink.with_file_name(format!(".{name}.checkpoints"));
-        let text = match fs::read(&path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
-            text => text?,
+        let mut journal = Journal::empty(sink.with_file_name(format!(".{name}.checkpoints")));
+        journal.refresh().map(|()| journal)
+    }
+
+    fn empty(path: PathBuf) -> Journal {
+        Journal { path, extent: None, saved: BTreeMap::new(), file: None, lines: 0 }
+    }
+
+    /// Reads what other processes have committed since.
+    pub(super) fn refresh(&mut self) -> io::Result<()> {
+        let mut file = match File::open(&self.path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                self.file = None;
+                return Ok(());
+            }
+            file => file?,
         };
-        let mut journal =
-            Journal { path, extent: None, saved: BTreeMap::new(), file: None, lines: 0 };
+        let read = match self.file.take() {
+            Some((known, read)) if known.metadata()?.ino() == file.metadata()?.ino() => read,
+            _ => {
+                *self = Journal::empty(std::mem::take(&mut self.path));
+                0
+            }
+        };
+        let mut text = Vec::new();
+        file.seek(SeekFrom::Start(read))?;
+        file.read_to_end(&mut text)?;
         let mut lines = text.split_inclusive(|byte| *byte == b'\n').peekable();
         while let Some(line) = lines.next() {
             match serde_json::from_slice::<Line>(line) {
-                Ok(line) => journal.apply(line),
-                Err(_) if lines.peek().is_none() && journal.extent.is_some() => {}
+                Ok(line) => self.apply(line),
+                Err(_) if lines.peek().is_none() && self.extent.is_some() => return Ok(()),
                 Err(_) => {
-                    let path = journal.path.display();
+                    let path = self.path.display();
                     return Err(io::Error::other(format!(
                         "{path} is damaged; remove it to forget which files were loaded"
                     )));
                 }
             }
         }
-        Ok(journal)
+        let is_whole = text.last().map_or(read > 0, |last| *last == b'\n');
+        self.file = is_whole.then_some((file, read + text.len() as u64));
+        Ok(())
     }
 
     pub(super) fn detach_all(&mut self) {
         self.saved.values_mut().for_each(|saved| saved.is_detached = true);
+        self.file = None;
     }
 
     /// Durable when it returns.
@@ -83,10 +108,11 @@ impl Journal {
         let bytes = encode(&line)?;
         self.apply(line);
         match self.file.take().filter(|_| self.lines < 2 * self.saved.len() + SPARE_LINES) {
-            Some(mut file) => {
-                file.write_all(&bytes)?;
-                file.sync_data()?;
-                (self.file, self.lines) = (Some(file), self.lines + 1);
+            Some((file, length)) => {
+                let mut end = File::options().append(true).open(&self.path)?;
+                end.write_all(&bytes)?;
+                end.sync_data()?;
+                self.file = Some((file, length + bytes.len() as u64));
                 Ok(())
             }
             None => self.rewrite(extent),
@@ -105,12 +131,12 @@ impl Journal {
         file.sync_all()?;
         fs::rename(&draft, &self.path)?;
         File::open(self.path.parent().unwrap_or(Path::new(".")))?.sync_all()?;
-        (self.file, self.lines) = (Some(file), self.saved.len() + 1);
+        (self.file, self.lines) = (Some((file, bytes.len() as u64)), self.saved.len() + 1);
         Ok(())
     }
 
     fn apply(&mut self, line: Line) {
-        self.extent = Some(line.extent);
+        (self.extent, self.lines) = (Some(line.extent), self.lines + 1);
         if let Some((key, checkpoint)) = line.checkpoint {
             self.saved.insert(key, Saved { checkpoint, is_detached: line.detached });
         }

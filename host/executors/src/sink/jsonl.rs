@@ -1,10 +1,17 @@
 //! A JSON Lines file that is only ever added to. Rows are synced before the journal says that they
 //! are committed, and after a crash the file is cut back to what the journal says.
+//!
+//! Processes take turns at it, each holding its lock for one transaction, so that a replay can run
+//! beside a worker.
 
+use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use remand::Engine;
 
 use super::journal::{Extent, Journal};
 use super::{Begun, Mode, Saved, Sink, SinkError};
@@ -13,33 +20,81 @@ use crate::error::{Error, Result};
 /// How much of the committed end of the file identifies it.
 const FINGERPRINTED: u64 = 4096;
 
+/// A turn lasts for one write and its fsync.
+const TURN_PATIENCE: Duration = Duration::from_secs(30);
+const STOPPING_PATIENCE: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(1);
+
 pub(crate) struct JsonLinesSink {
     path: PathBuf,
-    /// `None` in a dry run.
-    file: Option<File>,
+    mode: Mode,
+    /// Its shutdown ends the wait for a turn.
+    engine: Option<Engine>,
+    /// The file, locked, during a transaction.
+    turn: Option<File>,
     journal: Journal,
+    /// The checkpoint last seen under each key that was read.
+    seen: HashMap<String, Option<Saved>>,
     /// The file's length, uncommitted rows included.
     length: u64,
 }
 
 impl JsonLinesSink {
-    pub(crate) fn open(path: &Path, mode: Mode) -> Result<JsonLinesSink> {
+    pub(crate) fn open(path: &Path, mode: Mode, engine: Option<Engine>) -> Result<JsonLinesSink> {
         let failed = |cause| Error::environment(path.display(), cause);
         if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
             return Err(failed(io::Error::other("a sink must be a regular file")));
         }
-        let file = (mode == Mode::Write).then(|| open_locked(path)).transpose().map_err(failed)?;
-        let journal = Journal::read(path).map_err(failed)?;
-        let mut sink = JsonLinesSink { path: path.to_owned(), file: None, journal, length: 0 };
-        if let Some(file) = file {
-            sink.recover(&file).map_err(failed)?;
-            sink.file = Some(file);
+        let mut sink = JsonLinesSink {
+            path: path.to_owned(),
+            mode: Mode::DryRun,
+            turn: None,
+            journal: Journal::read(path).map_err(failed)?,
+            seen: HashMap::new(),
+            length: 0,
+            engine,
+        };
+        if mode == Mode::Write {
+            // Only a sink that has had a turn tidies up when it is dropped.
+            sink.mode = sink.take_turn().map(|_| mode).map_err(failed)?;
         }
         Ok(sink)
     }
 
-    fn recover(&mut self, file: &File) -> io::Result<()> {
+    /// Locks the file, and leaves it with committed rows alone.
+    fn take_turn(&mut self) -> io::Result<File> {
+        fs::create_dir_all(self.path.parent().unwrap_or(Path::new(".")))?;
+        let file = self.lock()?;
+        self.journal.refresh()?;
         self.length = file.metadata()?.len();
+        if self.journal.extent != Some(extent(&file, self.length, true)?) {
+            self.recover(&file)?;
+        }
+        Ok(file)
+    }
+
+    fn lock(&self) -> io::Result<File> {
+        let file =
+            File::options().read(true).write(true).create(true).truncate(false).open(&self.path)?;
+        let start = Instant::now();
+        loop {
+            let is_stopping = self.engine.as_ref().is_some_and(Engine::is_shutting_down);
+            let patience = if is_stopping { STOPPING_PATIENCE } else { TURN_PATIENCE };
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::Error(cause)) => return Err(cause),
+                Err(_) if start.elapsed() > patience => {
+                    return Err(io::Error::other(
+                        "another process keeps it locked: one that is suspended, or of an earlier \
+                         release; stop that one, or give each worker its own file with {worker}",
+                    ));
+                }
+                Err(_) => std::thread::sleep(POLL),
+            }
+        }
+    }
+
+    fn recover(&mut self, file: &File) -> io::Result<()> {
         if let Some(last) = self.journal.extent {
             if self.length < last.length || fingerprint(file, last.length)? != last.fingerprint {
                 self.journal.detach_all();
@@ -67,7 +122,9 @@ impl JsonLinesSink {
 
 impl Sink for JsonLinesSink {
     fn saved(&mut self, key: &str) -> std::result::Result<Option<Saved>, SinkError> {
-        Ok(self.journal.saved.get(key).cloned())
+        let saved = self.journal.saved.get(key).cloned();
+        self.seen.insert(key.to_owned(), saved.clone());
+        Ok(saved)
     }
 
     fn saved_under(
@@ -78,12 +135,21 @@ impl Sink for JsonLinesSink {
         Ok(under.map(|(key, saved)| (key.clone(), saved.clone())).collect())
     }
 
-    fn begin(&mut self, _: &str) -> std::result::Result<Begun, SinkError> {
+    fn begin(&mut self, key: &str) -> std::result::Result<Begun, SinkError> {
+        if self.mode == Mode::Write {
+            self.turn = Some(self.take_turn().map_err(|cause| self.broken(cause))?);
+            let found = self.journal.saved.get(key);
+            if self.seen.get(key).is_some_and(|seen| seen.as_ref() != found) {
+                let problem = "it was emptied or replaced under this job, or another one has the \
+ same source; run this one again";
+                return Err(self.broken(io::Error::other(problem)));
+            }
+        }
         Ok(Begun::Open)
     }
 
     fn write(&mut self, rows: &[u8], _: usize) -> std::result::Result<(), SinkError> {
-        let Some(file) = &self.file else { return Ok(()) };
+        let Some(file) = &self.turn else { return Ok(()) };
         let written = file.write_all_at(rows, self.length).and_then(|()| file.sync_data());
         written.map_err(|cause| self.broken(cause))?;
         self.length += rows.len() as u64;
@@ -91,36 +157,32 @@ impl Sink for JsonLinesSink {
     }
 
     fn commit(&mut self, key: &str, checkpoint: &str) -> std::result::Result<(), SinkError> {
-        let Some(file) = self.file.take() else { return Ok(()) };
+        let Some(file) = self.turn.take() else { return Ok(()) };
         let synced = extent(&file, self.length, true);
-        // If this fails, nothing says what the journal holds, and the next open must sort it out.
+        // If this fails, nothing says what the journal holds, and the next turn must sort it out.
         let committed =
             synced.and_then(|extent| self.journal.commit(extent, Some((key, checkpoint))));
         committed.map_err(|cause| self.broken(cause))?;
-        self.file = Some(file);
+        if let Some(seen) = self.seen.get_mut(key) {
+            *seen = self.journal.saved.get(key).cloned();
+        }
         Ok(())
+    }
+
+    fn abort(&mut self) {
+        self.turn = None;
     }
 }
 
 impl Drop for JsonLinesSink {
-    /// Leaves only committed rows. If that fails, the next open does it.
+    /// Leaves only committed rows, and lets people add their own. If that fails, the next turn does it.
     fn drop(&mut self) {
-        let (Some(file), Some(last)) = (&self.file, self.journal.extent) else { return };
-        if file.set_len(last.length).and_then(|()| file.sync_data()).is_ok() {
-            let _ = self.journal.commit(Extent { open: false, ..last }, None);
+        self.turn = None;
+        if self.mode == Mode::Write && self.path.exists() {
+            let _ = self
+                .take_turn()
+                .and_then(|file| self.journal.commit(extent(&file, self.length, false)?, None));
         }
-    }
-}
-
-fn open_locked(path: &Path) -> io::Result<File> {
-    fs::create_dir_all(path.parent().unwrap_or(Path::new(".")))?;
-    let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(io::Error::other(
-            "another process is writing it; give each table its own file, and each worker one with {worker}",
-        )),
-        Err(TryLockError::Error(cause)) => Err(cause),
     }
 }
 

@@ -44,7 +44,7 @@ pub(crate) enum Mode {
     DryRun,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Saved {
     pub(crate) checkpoint: String,
     /// The sink has been emptied or replaced since, so the rows committed with it may be gone.

@@ -25,11 +25,11 @@ pub(crate) struct InputFile {
     pub(crate) name: String,
     /// `None` for a pipe, which cannot be read twice.
     pub(crate) size: Option<u64>,
-    pub(super) bytes_read: Arc<AtomicU64>,
+    pub(crate) bytes_read: Arc<AtomicU64>,
 }
 
 impl InputFile {
-    pub(super) fn check(path: &Path, pipeline: &Pipeline) -> Result<()> {
+    pub(crate) fn check(path: &Path, pipeline: &Pipeline) -> Result<()> {
         if path == STANDARD_INPUT {
             return Ok(());
         }
@@ -89,8 +89,16 @@ impl InputFile {
         Input::open(Box::new(watched), is_pipe, settings).map_err(|cause| self.unreadable(cause))
     }
 
+    /// Reads a compressed file to its end, as its checksum comes only after its last record.
+    pub(crate) fn verify(&self, settings: &Settings) -> Result<()> {
+        match self.size {
+            Some(_) => self.text(settings)?.verify().map_err(|cause| self.unreadable(cause)),
+            None => Ok(()),
+        }
+    }
+
     /// A hash of all its bytes, or nothing for a pipe. Times and sizes miss too many changes.
-    pub(super) fn content(&self) -> Result<String> {
+    pub(crate) fn content(&self) -> Result<String> {
         if self.size.is_none() {
             return Ok(String::new());
         }

@@ -1,0 +1,140 @@
+//! The keys of a table's open rows, for an upsert.
+//!
+//! A replay sends a record after all that followed it, and would put it over the newer ones of its
+//! key. So whoever writes a key dismisses the rows of that key's earlier records. With `version`,
+//! the sink keeps the higher one by itself, and only rows of the same version are at stake.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use remand::{ErrorTable, Filter, RowId, Status};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use crate::batch::{Batch, Provenance, State};
+use crate::error::Result;
+use crate::finder::Finder;
+use crate::pipeline::Pipeline;
+use crate::saved::load_of;
+
+/// People dismiss and purge rows behind our back, so the keys are read afresh once this many, or as
+/// many as there were, have been added.
+const ADDED_BEFORE_REFRESH: usize = 250_000;
+
+pub(super) struct OpenKeys<'a> {
+    pipeline: &'a Pipeline,
+    errors: ErrorTable,
+    columns: Vec<String>,
+    rows: HashMap<u128, Vec<Standing>>,
+    /// The records of the part under way whose keys have rows.
+    met: Vec<(u128, Standing)>,
+    /// How many more may be added before a refresh.
+    room: usize,
+}
+
+/// A record's place among those of its key.
+#[derive(Clone, Copy)]
+struct Standing {
+    /// `None` for a record that has only now been read.
+    row: Option<RowId>,
+    /// Stands for the stream, or for one load of a file.
+    input: u64,
+    position: u64,
+}
+
+impl Standing {
+    fn new(row: Option<RowId>, from: &Provenance, position: u64) -> Standing {
+        let input = from.reading.as_deref().map_or(&*from.source, load_of);
+        Standing { row, input: xxh3_64(input.as_bytes()), position }
+    }
+
+    fn is_before(&self, other: &Standing) -> bool {
+        match self.input == other.input {
+            true => self.position < other.position,
+            false => other.row.is_none() || self.row < other.row,
+        }
+    }
+}
+
+pub(crate) fn key_hash(key: &[String]) -> u128 {
+    key.iter().fold(0, |hash, value| xxh3_128(value.as_bytes()) ^ hash.rotate_left(7))
+}
+
+impl<'a> OpenKeys<'a> {
+    /// `None` unless the sink is an upsert.
+    pub(super) fn read(pipeline: &'a Pipeline, errors: ErrorTable) -> Result<Option<OpenKeys<'a>>> {
+        let Some(upsert) = pipeline.upsert() else { return Ok(None) };
+        let columns = upsert.key.iter().chain(&upsert.version).cloned().collect();
+        let mut keys =
+            OpenKeys { pipeline, errors, columns, rows: HashMap::new(), met: Vec::new(), room: 0 };
+        keys.refresh().map(|()| Some(keys))
+    }
+
+    /// A row that does not hold its whole record has no key to be told by.
+    fn refresh(&mut self) -> Result<()> {
+        let mut finder = Finder::new(self.pipeline);
+        self.rows.clear();
+        let open = Filter::new().table(&self.pipeline.table).status(Status::Open);
+        for row in self.errors.rows(&open) {
+            let row = row?;
+            let found = row.replay_payload().and_then(|kept| finder.find(&row, Some(kept)).ok());
+            if let Some((from, record)) = found
+                && let Some(key) = from.decoder.key(&record, &[], &self.columns)
+            {
+                let position = row.line.or(row.sequence).unwrap_or(0);
+                self.add(&key, Standing::new(Some(row.id), &from, position));
+            }
+        }
+        self.room = self.rows.len().max(ADDED_BEFORE_REFRESH);
+        Ok(())
+    }
+
+    fn add(&mut self, key: &[String], standing: Standing) {
+        self.rows.entry(key_hash(key)).or_insert_with(|| Vec::with_capacity(1)).push(standing);
+        self.room = self.room.saturating_sub(1);
+    }
+
+    /// The rows that these records outdate once they commit.
+    pub(super) fn outdated_by(&mut self, batch: &Batch, part: Range<usize>) -> Result<Vec<RowId>> {
+        if self.room == 0 {
+            self.refresh()?;
+        }
+        self.met.clear();
+        let (mut outdated, mut resolved) = (Vec::new(), HashSet::new());
+        for index in part {
+            let item = &batch.items[index];
+            let key = || batch.key(index, &self.columns);
+            match item.state {
+                State::Recorded(row) => {
+                    if let Some(key) = key() {
+                        self.add(&key, Standing::new(Some(row), &batch.from, item.position));
+                    }
+                }
+                State::Ready(_) if !self.rows.is_empty() => {
+                    let Some(key) = key().map(|key| key_hash(&key)) else { continue };
+                    let Some(rows) = self.rows.get(&key) else { continue };
+                    let written = Standing::new(batch.row(index), &batch.from, item.position);
+                    let earlier = rows.iter().filter(|row| row.is_before(&written));
+                    outdated.extend(earlier.filter_map(|earlier| earlier.row));
+                    resolved.extend(written.row);
+                    self.met.push((key, written));
+                }
+                _ => {}
+            }
+        }
+        outdated.retain(|row| !resolved.contains(row));
+        Ok(outdated)
+    }
+
+    /// Forgets the rows that the records of the last call have outdated or resolved.
+    pub(super) fn committed(&mut self) {
+        for (key, written) in self.met.drain(..) {
+            if let Entry::Occupied(mut rows) = self.rows.entry(key) {
+                rows.get_mut().retain(|row| row.row != written.row && !row.is_before(&written));
+                if rows.get().is_empty() {
+                    rows.remove();
+                }
+            }
+        }
+    }
+}

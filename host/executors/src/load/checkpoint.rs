@@ -1,0 +1,152 @@
+//! The durable record of one file's load: what the file is, how far it got, what it spent and how it
+//! ended. The sink keeps it as JSON, and commits it with the rows. A field with a default is missing
+//! from the checkpoints of earlier releases.
+
+use remand::{Mark, Row};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::sample::Sample;
+use crate::batch::State;
+use crate::deliver::{Followup, Part};
+use crate::error::{Error, Result};
+use crate::read::Record;
+use crate::set::Set;
+use crate::sink::Saved;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    /// The hash of the file's bytes; empty for a pipe.
+    pub(super) content: String,
+    #[serde(flatten)]
+    pub(super) place: Place,
+    #[serde(flatten)]
+    pub(super) load: Load,
+    pub(super) finished: bool,
+    /// Why the record at `place` escalated, if it was for the budget.
+    #[serde(default)]
+    pub(super) over_budget: Option<String>,
+    /// Error rows after this, from `place.line` on, are not committed.
+    pub(super) mark: Mark,
+    /// Covers every error row that is committed. A store that does not know it has lost some.
+    #[serde(default)]
+    pub(super) synced: Option<Mark>,
+    #[serde(flatten)]
+    pub(crate) followup: Followup,
+}
+
+/// What all the runs of one load hand on to each other.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Load {
+    /// Its rows name it.
+    pub(super) id: String,
+    /// The command that last worked on it, which may have loaded other files too.
+    pub(super) run: String,
+    /// Error rows up to this are those of other loads.
+    pub(super) began: Option<Mark>,
+    /// The hash of the first record in the sink.
+    pub(super) first_written: Option<u64>,
+    pub(super) sample: Sample,
+    pub(super) spent: Spent,
+    pub(super) recorded: Option<Recorded>,
+}
+
+/// What a load has spent of its table's budget.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Spent {
+    /// The hash of the table's config. Under another, the budget starts afresh.
+    pub(super) config: u64,
+    pub(super) failures: u64,
+    pub(super) records: u64,
+}
+
+/// The lines whose records went to the error table, from which lost rows can be made again.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Recorded {
+    /// Earlier lines were loaded by a release that did not list them.
+    pub(super) since_line: u64,
+    /// How many checkpoints of their own hold the older lines.
+    pub(super) pages: u32,
+    pub(super) lines: Set,
+}
+
+/// A point between two records.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Place {
+    /// Every record that starts before this line is settled.
+    pub(super) line: u64,
+    pub(super) records: u64,
+    /// A hash of those records, which tells a file that grew from one that was replaced.
+    pub(super) prefix: u64,
+}
+
+impl Place {
+    #[inline]
+    pub(super) fn pass(&mut self, record: &Record<'_>) {
+        let prefix = self.prefix_after(xxh3_64(record.bytes));
+        *self = Place { line: record.line + 1, records: self.records + 1, prefix };
+    }
+
+    /// The prefix after one more record, whose own hash is `record`.
+    #[inline]
+    pub(super) fn prefix_after(&self, record: u64) -> u64 {
+        record ^ self.prefix.rotate_left(1).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+    }
+}
+
+impl Load {
+    pub(super) fn add(&mut self, Part { batch, records, .. }: &Part<'_>) {
+        let mut recorded = Vec::new();
+        for index in records.clone() {
+            let item = &batch.items[index];
+            if let State::Ready(_) = item.state {
+                self.first_written.get_or_insert_with(|| xxh3_64(batch.original(index)));
+                self.sample.offer(batch.original(index));
+            } else {
+                self.spent.failures += 1;
+                recorded.extend(matches!(item.state, State::Recorded(_)).then_some(item.position));
+            }
+        }
+        self.spent.records += records.len() as u64;
+        if let Some(so_far) = &mut self.recorded {
+            so_far.lines.extend(recorded.into_iter().map(u128::from));
+        }
+    }
+
+    /// Whether one of the file's error rows is this load's.
+    pub(super) fn has_row(&self, row: &Row) -> bool {
+        self.began.is_some_and(|began| !began.covers(row.id))
+    }
+}
+
+impl Checkpoint {
+    /// What the keys of a table's files start with.
+    pub(crate) fn key_prefix(table: &str) -> String {
+        format!("load {table} ")
+    }
+
+    pub(super) fn key(table: &str, file: &str) -> String {
+        Checkpoint::key_prefix(table) + file
+    }
+
+    pub(super) fn page_key(table: &str, file: &str, page: u32) -> String {
+        format!("lines {table} {page} {file}")
+    }
+
+    pub(crate) fn read(saved: &Saved, file: &str) -> Result<Checkpoint> {
+        serde_json::from_str(&saved.checkpoint).map_err(|_| damaged(file))
+    }
+
+    /// Whether going on with this load reads the row's record again.
+    pub(crate) fn will_read_again(&self, row: &Row) -> bool {
+        let is_pipe = self.content.is_empty();
+        !is_pipe && !self.finished && !self.mark.covers(row.id) && row.line >= Some(self.place.line)
+    }
+}
+
+pub(super) fn damaged(file: &str) -> Error {
+    let problem =
+        "its checkpoint is damaged or from a newer release; --force loads it from its start";
+    Error::environment(file, problem)
+}

@@ -1,0 +1,91 @@
+//! How a file compares with the one that was loaded under its name.
+
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+
+use super::checkpoint::{Checkpoint, Place};
+use super::sample::loose_hash;
+use crate::error::{Error, Result};
+use crate::input_file::InputFile;
+use crate::pipeline::Pipeline;
+use crate::read::Opened;
+
+pub(super) enum Likeness {
+    Same,
+    /// It differs only from this line on, which was not loaded.
+    SameUntil(u64),
+    /// As [`SameUntil`](Self::SameUntil), but the start of the record on this line was loaded as if
+    /// it were all of it.
+    Cut {
+        line: u64,
+        has_same_key: bool,
+    },
+    /// What was loaded has changed, and most of the records in the sink are still in it.
+    Mended,
+    /// Some of the records in the sink are in it.
+    Overlapping {
+        has_first: bool,
+    },
+    Other,
+}
+
+impl Likeness {
+    pub(super) fn of(
+        file: &InputFile,
+        content: &str,
+        last: &Checkpoint,
+        pipeline: &Pipeline,
+    ) -> Result<Likeness> {
+        if content == last.content {
+            return Ok(Likeness::Same);
+        } else if last.place.records == 0 {
+            return Ok(Likeness::SameUntil(0));
+        }
+        let Opened { mut records, layout, .. } = file.open(&pipeline.settings)?;
+        let mut unseen = last.load.sample.hashes.clone();
+        unseen.sort_unstable();
+        unseen.dedup();
+        let (sampled, mut has_first, mut place) = (unseen.len(), false, Place::default());
+        while let Some(record) = records.next().map_err(|cause| file.unreadable(cause))? {
+            if record.is_blank() && pipeline.settings.skip_blank_rows {
+                continue;
+            }
+            let before = place;
+            place.pass(&record);
+            if place.records == last.place.records {
+                if place.prefix == last.place.prefix {
+                    return Ok(Likeness::SameUntil(place.line));
+                } else if let Some(cut) = loaded_start(record.bytes, before, last) {
+                    let decoder = pipeline.decoder(layout).map_err(Error::Mismatch)?;
+                    let key = |record| decoder.key(record, &[], &pipeline.upsert()?.key);
+                    let has_same_key = key(cut).is_some_and(|cut| Some(cut) == key(record.bytes));
+                    return Ok(Likeness::Cut { line: record.line, has_same_key });
+                }
+            }
+            has_first |= Some(xxh3_64(record.bytes)) == last.load.first_written;
+            if !unseen.is_empty()
+                && let Ok(found) = unseen.binary_search(&loose_hash(record.bytes))
+            {
+                unseen.remove(found);
+            }
+        }
+        let seen = sampled - unseen.len();
+        Ok(if seen > unseen.len() || (has_first && sampled == 0) {
+            Likeness::Mended
+        } else if seen > 0 || has_first {
+            Likeness::Overlapping { has_first }
+        } else {
+            Likeness::Other
+        })
+    }
+}
+
+/// The start of `record` with which the loaded file ended, if it did.
+fn loaded_start<'a>(record: &'a [u8], before: Place, last: &Checkpoint) -> Option<&'a [u8]> {
+    let mut hash = Xxh3Default::new();
+    let ends_there = |byte: &u8| {
+        hash.update(&[*byte]);
+        before.prefix_after(hash.digest()) == last.place.prefix
+    };
+    let end = last.finished.then(|| record.iter().position(ends_there))??;
+    Some(&record[..=end])
+}
