@@ -36,19 +36,56 @@ pub(crate) fn consumer(nats: &Nats, table: &str, load: &str) -> Project {
     project
 }
 
+/// A [`consumer`] whose worker stalls at a bad message until [`let_go`]. Its deadline never passes, so
+/// no redelivery makes up for a lost word to the broker.
+pub(crate) fn stalling_consumer(nats: &Nats, load: &str) -> Project {
+    let retries = "retry = { max_attempts = 10000, max_elapsed = '1h' }";
+    let project = consumer(nats, &format!("{}\n{retries}", rules(&format!("{{ {STALL} }}"))), load);
+    project.reconfigure("'2s'", "'1h'");
+    project
+}
+
+const STALL: &str = "decide = 'retry', backoff = '100ms', max_backoff = '100ms'";
+
+pub(crate) fn let_go(project: &Project, worker: &Running) {
+    project.reconfigure(STALL, "decide = 'record'");
+    worker.signal(remand_tests::Signal::HUP);
+}
+
+/// Waits until the process started as `worker` has logged `text`.
+#[track_caller]
+pub(crate) fn wait_for_log(project: &Project, worker: &mut Running, text: &str) {
+    wait_until(&format!("the log says {text:?}"), || {
+        let (has_ended, log) = (worker.has_ended(), project.read("worker.err"));
+        assert!(log.contains(text) || !has_ended, "no {text:?} in: {log}");
+        log.contains(text)
+    });
+}
+
+fn wait_until_held(nats: &Nats, messages: u64) {
+    wait_until("the worker holds its messages", || {
+        nats.consumer(CONSUMER).is_some_and(|info| info["num_ack_pending"] == messages)
+    });
+}
+
 #[test]
-fn a_worker_starts_at_the_beginning_rides_out_a_broker_restart_and_drains() {
+fn a_worker_starts_at_the_beginning_and_acknowledges_what_it_wrote_while_the_broker_was_down() {
     let mut nats = Nats::new(1);
     nats.publish(messages(1..=100, |id| id == 50));
-    let project = consumer(&nats, "", "");
-    let worker = project.start("worker", "consume t --worker a --json");
-    wait_until_acknowledged(&nats);
-    // The broker saves a consumer's place a moment after it has changed.
-    std::thread::sleep(std::time::Duration::from_secs(1));
-    nats.kill(0);
+    let project = stalling_consumer(&nats, "");
+    let mut worker = project.start("worker", "consume t --worker a --json");
+    wait_for_log(&project, &mut worker, "retrying");
+    wait_until_held(&nats, 100);
+    nats.stop(0);
+    let_go(&project, &worker);
+    wait_until("it has written", || project.read("out.jsonl").contains(":100,"));
+    wait_for_log(&project, &mut worker, "NATS does not answer");
     nats.start(0);
     nats.publish(messages(101..=200, |_| false));
-    wait_until_acknowledged(&nats);
+    wait_until("every message is acknowledged", || {
+        assert!(!worker.has_ended(), "{}", project.read("worker.err"));
+        nats.outstanding(CONSUMER) == Some(0)
+    });
     stop(worker);
 
     assert_eq!(
@@ -62,6 +99,27 @@ fn a_worker_starts_at_the_beginning_rides_out_a_broker_restart_and_drains() {
 
     project.reconfigure("[load.t]", "[load.t]\nnull = ['n/a']");
     assert_eq!(project.json("replay t")["resolved"], 1);
+}
+
+#[test]
+fn a_stopped_worker_acknowledges_what_it_wrote_and_gives_back_the_rest() {
+    let nats = Nats::new(1);
+    nats.publish(messages(1..=20, |id| id == 5));
+    let project = stalling_consumer(&nats, "batch_size = 10");
+    let mut worker = project.start("worker", "consume t");
+    wait_for_log(&project, &mut worker, "retrying");
+    wait_until_held(&nats, 20);
+    stop(worker);
+    assert_eq!(numbers(&project.written(), "id"), [1, 2, 3, 4]);
+    assert_eq!(nats.outstanding(CONSUMER), Some(16));
+
+    // Only what was given back can come before this one.
+    nats.publish(messages(21..=21, |_| false));
+    project.reconfigure(STALL, "decide = 'record'");
+    let worker = project.start("worker", "consume t");
+    wait_until("it has the last", || project.read("out.jsonl").contains(":21,"));
+    stop(worker);
+    assert_eq!(numbers(&project.written(), "id"), Vec::from_iter((1..=21).filter(|id| *id != 5)));
 }
 
 #[test]

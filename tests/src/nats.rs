@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Running, free_port, wait_until};
+use crate::{Running, Signal, free_port, wait_until};
 
 /// JetStream servers on loopback, with one stream, `ORDERS`, on the subject `orders`.
 #[derive(Debug)]
@@ -92,6 +92,39 @@ impl Nats {
         self.nodes[index].server = None;
     }
 
+    /// Sends one server a signal.
+    pub fn signal(&self, index: usize, signal: Signal) {
+        self.nodes[index].server.as_ref().expect("the server is running").signal(signal);
+    }
+
+    /// Has one server save its state and end.
+    pub fn stop(&mut self, index: usize) {
+        self.signal(index, Signal::INT);
+        self.nodes[index].server.take().expect("the server is running").wait();
+    }
+
+    /// Starts a lone server again under this config file, which must admit the user `remand`.
+    pub fn restart_under(&mut self, config: &str) {
+        std::fs::write(self.dir.path().join("nats.conf"), config).expect("a config can be written");
+        self.stop(0);
+        self.start_with(0, &["-c", "nats.conf"]);
+    }
+
+    /// The port of one server.
+    pub fn port(&self, index: usize) -> u16 {
+        self.nodes[index].port
+    }
+
+    /// Calls JetStream's API at `$JS.API.{endpoint}`, which must succeed.
+    #[track_caller]
+    pub fn api(&self, endpoint: &str, body: &Value) -> Value {
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let reply = self.ask(&format!("$JS.API.{endpoint}"), &body, Duration::from_secs(60));
+        let reply = reply.expect("the broker answers");
+        assert!(reply.get("error").is_none(), "{endpoint}: {reply}");
+        reply
+    }
+
     /// Adds messages to the stream, each acknowledged.
     pub fn publish(&self, messages: impl IntoIterator<Item = impl AsRef<[u8]>>) {
         let mut connection = self.connect().expect("a server is running");
@@ -120,9 +153,13 @@ impl Nats {
 
     /// Sends a request, and returns its answer if one comes and is JSON.
     pub fn request(&self, subject: &str, body: &str) -> Option<Value> {
+        self.ask(subject, body, Duration::from_secs(2))
+    }
+
+    fn ask(&self, subject: &str, body: &str, patience: Duration) -> Option<Value> {
         let mut connection = self.connect()?;
         connection.send(subject, &[body])?;
-        connection.receive(Duration::from_secs(2))
+        connection.receive(patience)
     }
 
     fn connect(&self) -> Option<Connection> {

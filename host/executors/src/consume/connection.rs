@@ -27,8 +27,12 @@ const AFTER_A_REFUSAL: Duration = Duration::from_secs(1);
 
 /// The codes of JetStream's errors that we act on.
 pub(super) mod code {
-    pub(crate) const NO_STREAM: u32 = 10059;
+    pub(crate) const NO_CONSUMER: u32 = 10014;
     pub(crate) const NO_MESSAGE: u32 = 10037;
+    pub(crate) const OFF_FOR_ACCOUNT: u32 = 10039;
+    pub(crate) const NO_STREAM: u32 = 10059;
+    pub(crate) const OFF: u32 = 10076;
+    pub(crate) const TOO_MANY_PENDING: u32 = 10121;
 }
 
 /// Why a request has no answer that we can use.
@@ -44,12 +48,22 @@ pub(super) enum Unanswered {
     Api(ApiError),
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
 pub(super) struct ApiError {
-    #[serde(default)]
-    pub(super) err_code: u32,
-    #[serde(default)]
-    pub(super) description: String,
+    /// As in HTTP.
+    #[serde(rename = "code")]
+    status: u16,
+    err_code: u32,
+    description: String,
+}
+
+impl ApiError {
+    /// Whether the same request will go on failing until somebody changes a setting.
+    pub(super) fn is_lasting(&self) -> bool {
+        (400..500).contains(&self.status)
+            || matches!(self.err_code, code::OFF | code::OFF_FOR_ACCOUNT)
+    }
 }
 
 impl Unanswered {
@@ -132,7 +146,7 @@ impl Connection {
         // The parser's own words might quote a record.
         serde_json::from_slice(&answer).map_err(|_| {
             let description = format!("the answer on $JS.API.{endpoint} is not JetStream's");
-            Unanswered::Api(ApiError { err_code: 0, description })
+            Unanswered::Api(ApiError { description, ..ApiError::default() })
         })
     }
 
@@ -169,6 +183,16 @@ impl Connection {
 
     pub(super) fn bytes_received(&self) -> u64 {
         self.client.statistics().in_bytes.load(Ordering::Relaxed)
+    }
+
+    /// Goes up each time that a lost connection is made again.
+    pub(super) fn connects(&self) -> u64 {
+        self.client.statistics().connects.load(Ordering::Relaxed)
+    }
+
+    /// Fails if the server has refused anything, which is all that shows of a refused publication.
+    pub(super) fn check_allowed(&self) -> std::result::Result<(), Unanswered> {
+        self.refusal.borrow().clone().map_or(Ok(()), |words| Err(Unanswered::Refused(words)))
     }
 
     async fn refused(&self) -> String {

@@ -1,14 +1,24 @@
 //! `remand consume`: a JetStream stream as a source, shared by the table's workers.
 //!
-//! A message is acknowledged only after its batch has committed. One task fetches the next batch
-//! meanwhile, and another tells the broker that every message in our hands is still being worked on.
+//! A message is acknowledged only after its batch has committed. Three tasks run beside the loop:
+//! `fetcher` fills the next batch, and in `hand` one acknowledges what has committed while another
+//! tells the broker that the rest is still being worked on. Only the first two can fail, and the loop
+//! then sees the end of its source.
 
 #[allow(dead_code, reason = "the replay is about to use it")]
 mod archive;
 mod broker;
 mod connection;
+mod consumer;
+mod fetcher;
+mod gaps;
+mod hand;
+mod inbox;
+mod pace;
+mod terms;
 
 use std::ops::Range;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +27,8 @@ use tokio::runtime::Runtime;
 
 #[allow(unused_imports, reason = "the replay is about to use it")]
 pub(crate) use self::archive::Archive;
-use self::broker::{Broker, Held};
+use self::broker::Broker;
+use self::fetcher::Fetched;
 use crate::batch::{Batch, Provenance};
 use crate::deliver::{Counts, Source};
 use crate::error::{Error, Result};
@@ -51,27 +62,36 @@ pub fn consume(engine: &Engine, pipeline: &Pipeline, job: &str) -> Result<(Count
 
     let runtime = connection::runtime()?;
     let batch_size = pipeline.settings.batch_size.unwrap_or(BATCH_SIZE);
-    let broker = runtime.block_on(Broker::connect(pipeline, settings, from, batch_size))?;
+    let mut connecting = pin!(Broker::connect(pipeline, settings, from, batch_size));
+    let broker = loop {
+        match briefly(&runtime, &mut connecting) {
+            Some(broker) => break broker?,
+            None if engine.is_shutting_down() => return Ok((delivery.counts, Ok(()))),
+            None => {}
+        }
+    };
     let mut source =
-        StreamSource { engine, runtime, broker, key, held: None, has_redelivered: false };
+        StreamSource { engine, runtime: &runtime, broker, key, has_redelivered: false };
 
-    let ended = delivery.drain(&mut source);
-    source.runtime.block_on(source.broker.leave(source.held.take()));
-    let ended = match ended {
+    let ended = match delivery.drain(&mut source) {
         Err(Error::Engine(remand::Error::Shutdown)) => Ok(()),
         other => other,
     };
-    Ok((delivery.counts, ended))
+    let left = runtime.block_on(source.broker.leave());
+    Ok((delivery.counts, ended.and(left)))
+}
+
+/// Waits for `future` until it is time to look for a shutdown.
+fn briefly<T>(runtime: &Runtime, future: impl Future<Output = T>) -> Option<T> {
+    runtime.block_on(async { tokio::time::timeout(CHECK_SHUTDOWN, future).await.ok() })
 }
 
 struct StreamSource<'a> {
     engine: &'a Engine,
-    runtime: Runtime,
+    runtime: &'a Runtime,
     broker: Broker,
     key: String,
-    /// The unsettled messages of the batch under way.
-    held: Option<Held>,
-    /// Whether any message of that batch had been delivered before.
+    /// Whether any message of the batch under way had been delivered before.
     has_redelivered: bool,
 }
 
@@ -82,12 +102,13 @@ impl Source for StreamSource<'_> {
 
     fn next_batch(&mut self) -> Result<Option<Batch>> {
         while !self.engine.is_shutting_down() {
-            let next = async { tokio::time::timeout(CHECK_SHUTDOWN, self.broker.next()).await };
-            if let Ok(next) = self.runtime.block_on(next) {
-                let (batch, held, has_redelivered) = next?;
-                self.has_redelivered = has_redelivered;
-                self.held = Some(held);
-                return Ok(Some(batch));
+            match briefly(self.runtime, self.broker.next()) {
+                Some(Some(Fetched { batch, has_redelivered })) => {
+                    self.has_redelivered = has_redelivered;
+                    return Ok(Some(batch));
+                }
+                Some(None) => break,
+                None => {}
             }
         }
         Ok(None)
@@ -99,9 +120,7 @@ impl Source for StreamSource<'_> {
     }
 
     fn committed(&mut self, _: &Batch, part: Range<usize>, _: &mut Counts) -> Result<()> {
-        if let Some(held) = &self.held {
-            self.runtime.block_on(self.broker.acknowledge(held, part.len()));
-        }
+        self.broker.acknowledge(part.len());
         Ok(())
     }
 }

@@ -16,6 +16,38 @@ pub(crate) struct JetStreamSettings {
     pub(crate) ack_wait: Option<AckWait>,
 }
 
+impl JetStreamSettings {
+    pub(crate) fn consumer_name(&self, table: &str) -> String {
+        let is_plain = |it: char| it.is_ascii_alphanumeric() || it == '_' || it == '-';
+        let default = || format!("remand-{}", table.replace(|it| !is_plain(it), "_"));
+        self.consumer.clone().unwrap_or_else(default)
+    }
+
+    /// The consumer's filter. An empty one is none.
+    pub(crate) fn filter(&self) -> Option<&str> {
+        self.subject.as_deref().filter(|subject| !subject.is_empty())
+    }
+
+    /// What is wrong with a name. Each becomes part of a subject, where a wrong one gets no answer.
+    pub(crate) fn misnaming(&self) -> Option<String> {
+        let is_blank = |it: char| it.is_ascii_whitespace();
+        let is_name = |name: &str| {
+            !name.is_empty() && !name.contains(|it| is_blank(it) || ".*>".contains(it))
+        };
+        let is_subject = |it: &str| !it.contains(is_blank) && !it.split('.').any(str::is_empty);
+        let not_a_name = |key| format!("`{key}` must be a name without spaces, `.`, `*` or `>`");
+        if !is_name(&self.stream) {
+            Some(not_a_name("stream"))
+        } else if !self.consumer.as_deref().is_none_or(is_name) {
+            Some(not_a_name("consumer"))
+        } else if !self.filter().is_none_or(is_subject) {
+            Some("`subject` must be words joined by single dots, without spaces".to_owned())
+        } else {
+            None
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct AckWait(pub(crate) Duration);
