@@ -4,7 +4,7 @@ use std::io::Write;
 
 use remand_tests::{Finished, Project};
 
-use crate::support::{HEADER, counts, loader, numbers, orders, texts};
+use crate::support::{HEADER, assert_has, counts, loader, numbers, orders, texts};
 
 const CLEAN: &str = "id,name,amount\n1,Åsa,1.50\n2,b,n/a\n3,c,2\n";
 const WRITTEN: &str =
@@ -221,4 +221,31 @@ fn a_flawed_gzip_names_its_flaw_and_from_a_pipe_says_what_that_means_for_its_row
         Finished::of(project.command("load t").stdin(file)).exits(1).says(flaw).says(of_rows);
     }
     load("compression = 'gzip'", "in.csv", CLEAN).0.exits(1).says("compression = \"none\"");
+}
+
+#[test]
+fn a_zone_that_says_no_offset_is_named_and_never_guessed() {
+    let zones = ["America/Argentina/Not_Yet_Founded", "Etc/Unknown", "Factory", "localtime"];
+    let spellings = [("", "[", "]"), (", format = '%FT%T %Q'", " ", "")];
+    for (format, before, after) in spellings {
+        let project = loader("", "");
+        project.reconfigure("'decimal(10,2)'", &format!("'timestamptz', timezone = 'UTC'{format}"));
+        let record = |zone| format!("1,a,2026-07-01T10:00:00{before}{zone}{after}\n");
+        project.write(
+            "in.csv",
+            [HEADER, &record("Europe/Oslo"), &zones.map(record).concat()].concat(),
+        );
+        project.run("load t in.csv").exits(0);
+        assert_eq!(texts(&project.written(), "amount"), ["2026-07-01T10:00:00+02:00"]);
+        let messages = texts(&project.errors(""), "message");
+        for (index, zone) in zones.iter().enumerate() {
+            assert_has(&messages[index], &format!("the zone `{zone}`"));
+        }
+        assert_has(&messages[0], "update tzdata");
+    }
+    for zone in &zones[..3] {
+        let project = loader("", "");
+        project.reconfigure("'decimal(10,2)'", &format!("'timestamptz', timezone = '{zone}'"));
+        project.run("check").exits(2).says(&format!("`{zone}` is no zone"));
+    }
 }

@@ -3,6 +3,7 @@
 
 mod number;
 mod time;
+mod zone;
 
 pub(crate) use time::check_format;
 
@@ -35,10 +36,12 @@ pub(crate) struct Surroundings {
 }
 
 /// Why a value is refused. The text goes on from "`value` is no `type`".
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Refusal {
     Invalid(&'static str),
     Range(&'static str),
+    /// The value may be sound, and this machine's time zones at fault.
+    Zone(Box<str>),
 }
 
 pub(crate) const PLAINLY_INVALID: Refusal = Refusal::Invalid("");

@@ -5,9 +5,10 @@ use std::fmt::Write;
 use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
-use jiff::fmt::temporal::Pieces;
-use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::fmt::temporal::{Pieces, TimeZoneAnnotationKind};
+use jiff::tz::{Offset, TimeZone};
 
+use super::zone::{offset_in, offset_in_named};
 use super::{PLAINLY_INVALID, Refusal, Surroundings};
 use crate::settings::{Column, ColumnType};
 
@@ -115,15 +116,6 @@ fn write_with_offset(out: &mut String, local: DateTime, offset: Offset) -> std::
     }
 }
 
-fn offset_in(zone: &TimeZone, local: DateTime) -> Result<Offset, Refusal> {
-    match zone.to_ambiguous_timestamp(local).offset() {
-        AmbiguousOffset::Unambiguous { offset } => Ok(offset),
-        _ => Err(Refusal::Invalid(
-            "the clocks changed then, so it is no single moment in the column's timezone",
-        )),
-    }
-}
-
 fn unmistakable(text: &str) -> Result<Moment, Refusal> {
     let has_year = || text.as_bytes().windows(4).any(|run| run.iter().all(u8::is_ascii_digit));
     let spelled = || {
@@ -134,10 +126,10 @@ fn unmistakable(text: &str) -> Result<Moment, Refusal> {
             formats.flat_map(|date| UNMISTAKABLE_TIMES.map(|time| format!("{date}{time}")));
         formats.find_map(|format| with_format(text, &format, DEFAULT_FIRST_YEAR).ok())
     };
-    iso(text).or_else(|| has_year().then(spelled)?).ok_or_else(|| why_not(text))
+    iso(text).unwrap_or_else(|| has_year().then(spelled).flatten().ok_or_else(|| why_not(text)))
 }
 
-fn iso(text: &str) -> Option<Moment> {
+fn iso(text: &str) -> Option<Result<Moment, Refusal>> {
     let respelled;
     let text = match text.rsplit_once(' ') {
         Some((local, "UTC" | "GMT" | "Z")) => {
@@ -151,25 +143,30 @@ fn iso(text: &str) -> Option<Moment> {
         _ => text,
     };
     let pieces = Pieces::parse(text).ok()?;
-    let moment = Moment {
-        local: pieces.date().to_datetime(pieces.time().unwrap_or(Time::midnight())),
-        offset: pieces.to_numeric_offset(),
-    };
-    (pieces.time_zone_annotation().is_none() || moment.offset.is_some()).then_some(moment)
+    let local = pieces.date().to_datetime(pieces.time().unwrap_or(Time::midnight()));
+    let offset =
+        match (pieces.to_numeric_offset(), pieces.time_zone_annotation().map(|it| it.kind())) {
+            (None, Some(TimeZoneAnnotationKind::Named(zone))) => {
+                offset_in_named(zone.as_str(), local).map(Some)
+            }
+            (None, Some(_)) => return None,
+            (offset, _) => Ok(offset),
+        };
+    Some(offset.map(|offset| Moment { local, offset }))
 }
 
 /// Formats that disagree make a value ambiguous; the first does not win.
 fn declared(text: &str, column: &Column) -> Result<Moment, Refusal> {
     let mut found = Err(Refusal::Invalid("it does not match the column's format"));
     for format in &column.formats {
-        match (with_format(text, format, column.first_year.unwrap_or(DEFAULT_FIRST_YEAR)), found) {
-            (Ok(this), Ok(other)) if this != other => {
+        match (with_format(text, format, column.first_year.unwrap_or(DEFAULT_FIRST_YEAR)), &found) {
+            (Ok(this), Ok(other)) if this != *other => {
                 return Err(Refusal::Invalid(
                     "the column's formats read it in two ways; keep one of them",
                 ));
             }
             (Ok(this), _) => found = Ok(this),
-            (Err(TWO_DIGIT_YEAR), Err(_)) => found = Err(TWO_DIGIT_YEAR),
+            (Err(telling), Err(_)) if telling != PLAINLY_INVALID => found = Err(telling),
             (Err(_), _) => {}
         }
     }
@@ -209,7 +206,7 @@ fn complete(
     }
     let local = parts.to_datetime()?;
     let offset = match (parts.offset(), parts.iana_time_zone()) {
-        (None, Some(zone)) => offset_in(&TimeZone::get(zone)?, local).map(Some),
+        (None, Some(zone)) => offset_in_named(zone, local).map(Some),
         (offset, _) => Ok(offset),
     };
     Ok(offset.map(|offset| Moment { local, offset }))

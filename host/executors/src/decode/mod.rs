@@ -241,9 +241,10 @@ impl Decoder {
         refusal: Option<Refusal>,
     ) {
         let (column, value) = (&self.settings.columns[index], kept(cell));
-        let (code, hint) = match refusal {
-            Some(Refusal::Invalid(hint)) => ("cast.invalid", hint),
-            Some(Refusal::Range(hint)) => ("cast.range", hint),
+        let (code, hint) = match &refusal {
+            Some(Refusal::Invalid(hint)) => ("cast.invalid", *hint),
+            Some(Refusal::Zone(hint)) => ("cast.invalid", &**hint),
+            Some(Refusal::Range(hint)) => ("cast.range", *hint),
             None => ("cast.null", ""),
         };
         let new = || Rejection::new(code, String::with_capacity(96));

@@ -31,13 +31,18 @@ pub(crate) struct Column {
 pub(crate) struct Zone(pub(crate) TimeZone);
 
 impl TryFrom<String> for Zone {
-    type Error = &'static str;
+    type Error = String;
 
-    fn try_from(name: String) -> Result<Zone, &'static str> {
-        let zone = if name == "UTC" { Ok(TimeZone::UTC) } else { TimeZone::get(&name) };
-        zone.map(Zone).map_err(
-            |_| "expected \"UTC\", or a zone of this machine's database such as \"Europe/Oslo\"",
-        )
+    fn try_from(name: String) -> Result<Zone, String> {
+        // Both of these would be read as UTC.
+        let is_a_place =
+            |zone: &TimeZone| !zone.is_unknown() && zone.iana_name() != Some("Factory");
+        TimeZone::get(&name).ok().filter(is_a_place).map(Zone).ok_or_else(|| {
+            format!(
+                "`{name}` is no zone of this machine's database; expected \"UTC\" or such as \
+                 \"Europe/Oslo\", or install or update tzdata"
+            )
+        })
     }
 }
 
