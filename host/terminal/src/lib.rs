@@ -1,4 +1,5 @@
-//! Text from a record, a file or a policy must not steer a terminal. Both commands print through this.
+//! Text from a record, a file or a policy must not steer a terminal or a spreadsheet. Both commands
+//! print through this.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -24,4 +25,25 @@ pub fn escaped(text: &str) -> String {
         }
     }
     escaped
+}
+
+/// A spreadsheet that expects another delimiter than ours misses our quotes too, and starts a new
+/// cell after each of these.
+const CELL_BREAKS: [char; 4] = [';', '\t', '\r', '\n'];
+
+/// The text of a CSV cell, with an apostrophe before whatever a spreadsheet could run as a formula.
+pub fn defused(cell: &str) -> String {
+    let parts = cell.split_inclusive(CELL_BREAKS);
+    parts.flat_map(|part| [if is_formula(part) { "'" } else { "" }, part]).collect()
+}
+
+/// Undoes [`defused`], unless the text had such apostrophes of its own.
+pub fn restored(cell: &str) -> String {
+    let parts = cell.split_inclusive(CELL_BREAKS);
+    parts.map(|part| part.strip_prefix('\'').filter(|it| is_formula(it)).unwrap_or(part)).collect()
+}
+
+fn is_formula(text: &str) -> bool {
+    text.trim_start_matches(|it: char| it.is_whitespace() || it == '"')
+        .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
 }

@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use clap::{Args, ValueEnum};
 use remand::{Row, RowId};
 use remand_executors::Correction;
+use remand_terminal::defused;
 use serde::Deserialize;
 
 use super::{Selection, place};
@@ -74,7 +75,7 @@ impl Export {
             csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(out.raw());
         csv.write_record(CSV_HEADER).map_err(output_error)?;
         for row in rows {
-            csv.write_record(csv_cells(&row?).map(defused)).map_err(output_error)?;
+            csv.write_record(csv_cells(&row?)).map_err(output_error)?;
         }
         Ok(csv.flush()?)
     }
@@ -87,11 +88,8 @@ fn output_error(error: csv::Error) -> io::Error {
     }
 }
 
-fn csv_cells(row: &Row) -> [String; 11] {
-    // What a replay would send, so that corrections build on each other.
-    let payload = row.edited_payload.as_deref().or(row.payload.as_deref()).unwrap_or_default();
-    let text = str::from_utf8(payload).ok().filter(|text| !text.contains('\0'));
-    [
+fn csv_cells(row: &Row) -> impl Iterator<Item = String> {
+    let for_reading = [
         row.id.to_string(),
         time(row.id.time()),
         row.table.clone(),
@@ -100,27 +98,8 @@ fn csv_cells(row: &Row) -> [String; 11] {
         row.columns.iter().map(|column| &*column.name).collect::<Vec<_>>().join(", "),
         place(row),
         row.message.replace('\0', "\\0"),
-        row.replay_payload().is_some().to_string(),
-        text.unwrap_or_default().to_owned(),
-        if text.is_none() { BASE64_STANDARD.encode(payload) } else { String::new() },
-    ]
-}
-
-/// A spreadsheet runs a cell that starts like a formula, unless an apostrophe stands first. One that
-/// starts with an apostrophe gets another, so that [`restored`] can always undo this.
-fn defused(cell: String) -> String {
-    if needs_defusing(&cell) { format!("'{cell}") } else { cell }
-}
-
-fn restored(cell: String) -> String {
-    cell.strip_prefix('\'')
-        .filter(|rest| needs_defusing(rest))
-        .map_or_else(|| cell.clone(), str::to_owned)
-}
-
-fn needs_defusing(cell: &str) -> bool {
-    cell.starts_with(['\'', '\t', '\r', '\n'])
-        || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+    ];
+    for_reading.map(|cell| defused(&cell)).into_iter().chain(Correction::csv_cells(row))
 }
 
 #[derive(Deserialize)]
@@ -137,16 +116,18 @@ struct Edited {
 }
 
 impl Edited {
-    fn correction(self) -> std::result::Result<Correction, base64::DecodeError> {
+    fn correction(self, is_csv: bool) -> std::result::Result<Correction, base64::DecodeError> {
         let bytes = |text: Option<String>, base64: Option<String>| match text {
             Some(text) => Ok(Some(text.into_bytes())),
             None => base64.map(|text| BASE64_STANDARD.decode(text)).transpose(),
         };
-        Ok(Correction {
-            payload: bytes(self.payload, self.payload_base64)?,
-            edited_payload: bytes(self.edited_payload, self.edited_payload_base64)?,
-            is_whole: self.whole.is_none_or(|word| word.trim().eq_ignore_ascii_case("true"))
-                && ![self.truncated, self.redacted].contains(&Some(true)),
+        let edited = bytes(self.edited_payload, self.edited_payload_base64)?;
+        let is_whole = self.whole.is_none_or(|word| word.trim().eq_ignore_ascii_case("true"))
+            && ![self.truncated, self.redacted].contains(&Some(true));
+        Ok(match is_csv {
+            true => Correction::new(None, edited, is_whole)
+                .with_csv_cells(self.payload, self.payload_base64),
+            false => Correction::new(bytes(self.payload, self.payload_base64)?, edited, is_whole),
         })
     }
 }
@@ -162,7 +143,8 @@ pub(crate) fn read_edited(path: &Path) -> Result<HashMap<RowId, Correction>> {
     };
     let text = str::from_utf8(bytes.strip_prefix(BOM).unwrap_or(&bytes))
         .map_err(|_| wrong(r#"it is not UTF-8 (a spreadsheet calls that "CSV UTF-8")"#.into()))?;
-    let rows: std::result::Result<Vec<Edited>, String> = if text.trim_start().starts_with('{') {
+    let is_csv = !text.trim_start().starts_with('{');
+    let rows: std::result::Result<Vec<Edited>, String> = if !is_csv {
         serde_json::Deserializer::from_str(text)
             .into_iter()
             .map(|row| row.map_err(|it| it.to_string()))
@@ -173,18 +155,14 @@ pub(crate) fn read_edited(path: &Path) -> Result<HashMap<RowId, Correction>> {
             .delimiter(delimiter)
             .from_reader(text.as_bytes())
             .into_deserialize();
-        let restore = |row: Edited| Edited {
-            payload: row.payload.map(restored),
-            payload_base64: row.payload_base64.map(restored),
-            ..row
-        };
-        rows.map(|row| row.map(restore).map_err(|it| it.to_string())).collect()
+        rows.map(|row| row.map_err(|it| it.to_string())).collect()
     };
 
     let mut corrections = HashMap::new();
     for row in rows.map_err(wrong)? {
         let id = row.id;
-        let correction = row.correction().map_err(|_| wrong(format!("row {id} has bad base64")))?;
+        let correction =
+            row.correction(is_csv).map_err(|_| wrong(format!("row {id} has bad base64")))?;
         if corrections.insert(id, correction).is_some() {
             return Err(wrong(format!("row {id} is there twice")));
         }

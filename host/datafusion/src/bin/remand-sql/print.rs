@@ -101,16 +101,12 @@ impl Renderer {
 
 /// A spreadsheet runs a cell that starts like a formula, unless an apostrophe stands first.
 fn defused(batch: &RecordBatch) -> std::result::Result<RecordBatch, ArrowError> {
-    let defuse = |cell: &str| {
-        let is_formula =
-            cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-        format!("{}{cell}", if is_formula { "'" } else { "" })
-    };
     let mut columns = Vec::new();
     for (field, mut array) in batch.schema_ref().fields().iter().zip(batch.columns().to_vec()) {
         if array.data_type().is_string() || matches!(array.data_type(), DataType::Dictionary(..)) {
             let text = cast(&array, &DataType::Utf8)?;
-            let cells = text.as_string::<i32>().iter().map(|cell| cell.map(defuse));
+            let cells =
+                text.as_string::<i32>().iter().map(|cell| cell.map(remand_terminal::defused));
             array = Arc::new(cells.collect::<StringArray>()) as ArrayRef;
         }
         columns.push((field.name(), array));
