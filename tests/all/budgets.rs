@@ -57,3 +57,24 @@ fn an_executor_that_counts_nothing_is_told_what_the_ratio_needs() {
     let it = Embedded::new("budget = { max_ratio = 0.5, warm_up = 1 }");
     assert_has(it.row_of(&bad("x")).reason, "Table::count_records");
 }
+
+#[test]
+fn a_resumed_budget_is_that_of_one_long_run_and_the_counts_are_this_runs() {
+    for budget in ["max_errors = 10", "max_ratio = 0.1"] {
+        let it = Embedded::new(&format!("budget.{budget}"));
+        it.table.resume_budget(8, 100);
+        assert_eq!(it.table.status().budget_used, Some(0.8));
+        assert_eq!((1..=20).find(|_| is_over(&it)), Some(3));
+        let counts = it.table.status().counts;
+        assert_eq!([counts.records, counts.recorded, counts.escalated], [3, 2, 1]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_window_forgets_a_resumed_budget_too() {
+    let it = Embedded::new("budget = { max_errors = 3, window = '1m' }");
+    it.table.resume_budget(3, 3);
+    assert!(is_over(&it));
+    tokio::time::advance(Duration::from_secs(70)).await;
+    assert!(!is_over(&it));
+}

@@ -8,7 +8,7 @@ use remand::{
 };
 use sha2::{Digest, Sha256};
 
-use crate::support::{Embedded, assert_has, bad, compiled, outage, probe, rules};
+use crate::support::{Embedded, assert_has, bad, compiled, files_below, outage, probe, rules};
 
 #[test]
 fn each_decision_has_its_outcome_and_only_two_leave_rows() {
@@ -241,4 +241,52 @@ fn filters_choose_rows_and_only_open_rows_change() {
     assert_eq!(chosen(Filter::new().until(ids[0].time())), []);
     assert_eq!(chosen(Filter::new().table("other")), []);
     assert_has(errors.get(ids[1]).unwrap().unwrap().note.unwrap(), "given up");
+}
+
+#[test]
+fn an_only_copy_is_kept_whole_unless_someone_asks_for_less() {
+    let record = vec![b'x'; 2 << 20];
+    let failure = || Failure::new(Class::Data, "x", "").payload(&record[..]);
+    let it = Embedded::new("");
+    assert_eq!(it.row_of(&failure()).payload.unwrap().len(), 64 << 10);
+    assert_eq!(it.row_of(&failure().only_copy()).replay_payload(), Some(&record[..]));
+    let less = [
+        ("settings.keep_bytes = 9", Some(9)),
+        ("limits.payload = '64KiB'", Some(64 << 10)),
+        ("store_values = false", None),
+    ];
+    for (keys, kept) in less {
+        it.project.write("remand.toml", format!("[tables.t]\n{keys}"));
+        it.engine.reload_file().unwrap();
+        assert_eq!(it.row_of(&failure().only_copy()).payload.map(|it| it.len()), kept, "{keys}");
+    }
+}
+
+#[test]
+fn a_restored_store_does_not_know_the_marks_that_it_missed() {
+    let record_and_mark = |it: &Embedded| {
+        it.row_of(&bad("x"));
+        it.engine.sync().unwrap()
+    };
+    let it = Embedded::new("");
+    let (empty, backed_up) = (it.engine.sync().unwrap(), record_and_mark(&it));
+    let project = it.close();
+    let backup = files_below(&project.path("errors"));
+
+    let it = Embedded::open(project);
+    let missed = record_and_mark(&it);
+    assert_eq!(it.table.rewind(empty, None).unwrap(), 2);
+    assert_eq!([empty, backed_up, missed].map(|mark| it.engine.knows(mark).unwrap()), [true; 3]);
+    let project = it.close();
+
+    std::fs::remove_dir_all(project.path("errors")).unwrap();
+    for (path, bytes) in backup {
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, bytes).unwrap();
+    }
+    let it = Embedded::open(project);
+    assert!(!it.engine.knows(missed).unwrap());
+    let since = record_and_mark(&it);
+    let known = [backed_up, missed, since].map(|mark| it.engine.knows(mark).unwrap());
+    assert_eq!(known, [true, false, true]);
 }

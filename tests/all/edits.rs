@@ -1,6 +1,6 @@
 //! Retries with edits.
 
-use remand::{Attempts, Outcome};
+use remand::{Attempts, Outcome, Status};
 use serde_json::json;
 
 use crate::support::{
@@ -88,4 +88,26 @@ fn an_edited_record_that_is_recorded_or_replayed_keeps_its_one_row() {
         assert_eq!(replay.commit().unwrap(), changed);
     }
     assert_eq!(it.rows().len(), 1);
+}
+
+#[test]
+fn a_repair_is_an_open_row_until_it_is_confirmed_even_after_a_restart() {
+    let it = Embedded::new(&probe(""));
+    let repairing = || {
+        let mut attempts = Attempts::accepting_edits();
+        assert!(matches!(it.table.handle(&bad("!edit"), &mut attempts), Ok(Outcome::Retry(_))));
+        it.table.repairing(attempts).unwrap().unwrap()
+    };
+    let [at_once, after_a_restart, _never] = [(); 3].map(|()| repairing());
+    assert_eq!(it.table.repairing(Attempts::accepting_edits()).unwrap(), None);
+    assert_eq!(it.table.status().counts.repaired, 0);
+    assert_eq!(it.table.confirm_repairs([at_once]).unwrap(), 1);
+    assert_eq!(it.table.status().counts.repaired, 1);
+
+    let it = Embedded::open(it.close());
+    assert_eq!(it.table.confirm_repairs([at_once, after_a_restart]).unwrap(), 1);
+    assert_eq!(it.table.confirm_repairs([]).unwrap(), 0);
+    let statuses: Vec<_> = it.rows().iter().map(|row| row.status).collect();
+    assert_eq!(statuses, [Status::Repaired, Status::Repaired, Status::Open]);
+    assert_eq!(it.rows()[2].replay_payload(), Some(&b"7,anvil,n/a"[..]));
 }
