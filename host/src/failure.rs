@@ -142,8 +142,9 @@ impl<'a> Failure<'a> {
         self
     }
 
-    /// Says that the record cannot be read again, as from a pipe or a queue. Its row then keeps all
-    /// of the payload, unless the policy truncates it or the config sets `limits.payload`.
+    /// Says that the record cannot be read again, as from a pipe or a queue. Its row then keeps up
+    /// to 256 MiB of the payload, unless the policy truncates or redacts it, or the config sets
+    /// `limits.payload`.
     #[inline]
     pub fn only_copy(mut self) -> Self {
         self.is_only_copy = true;

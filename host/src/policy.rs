@@ -8,15 +8,16 @@ use std::io::Read;
 use std::sync::Arc;
 
 use remand_abi::Decision;
+use rustix::io::Errno;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use crate::config::{PolicyRef, TableRules};
-use crate::error::Result;
-use crate::sandbox::{self, Instance, Module, Pool, Program, StartError};
-use crate::text::{cut_str, hex};
-use crate::{Config, Context, Failure, Fault, Isolation, Size};
+use crate::config::{PolicyRef, PolicySettings, TableRules};
+use crate::error::{Error, Result};
+use crate::sandbox::{self, Instance, Module, Pool, Program, StartError, Unusable};
+use crate::text::hex;
+use crate::{Config, Context, Failure, Fault, FaultKind, Isolation, Size};
 
 const BUILT_IN: [(&str, &[u8]); 4] = [
     ("standard", include_bytes!("../builtin/standard.wasm")),
@@ -74,7 +75,7 @@ impl Policy {
         let candidate = PolicyRef {
             name: module.to_owned(),
             key: CANDIDATE.to_owned(),
-            settings: settings.unwrap_or_else(|| rules.policy.settings.clone()),
+            settings: settings.map_or_else(|| rules.policy.settings.clone(), PolicySettings::from),
             settings_key: format!("{CANDIDATE} settings"),
         };
         Ok(Policy::new(Loader::new(config).load(&candidate, &rules)?))
@@ -120,10 +121,13 @@ impl<'a> Loader<'a> {
 
     pub(crate) fn load(&mut self, policy: &PolicyRef, rules: &TableRules) -> Result<Arc<Loaded>> {
         let PolicyRef { name, key, settings, settings_key } = policy;
-        let refused = |problem| self.config.error(key, format!("{name} {problem}"));
-        let settings = Value::from(settings.clone()).to_string();
+        let refused = |unusable| refusal(self.config, key, name, unusable);
+        let (settings, secrets) = settings.resolve(self.config)?;
         let TableRules { limits, max_module, max_payload, isolation, .. } = *rules;
-        let identity = format!("{:?}", (name, &settings, limits, max_module, isolation));
+        let identity = format!(
+            "{:?}",
+            (name, &settings, &policy.settings.plain, limits, max_module, isolation)
+        );
         if let Some(loaded) = self.loaded.get(&identity) {
             return Ok(Arc::clone(loaded));
         }
@@ -137,12 +141,13 @@ impl<'a> Loader<'a> {
         };
         self.modules.insert(file, Arc::clone(&module));
 
-        let program = Arc::new(Program { module, settings: settings.into_bytes(), limits });
+        let (settings, secrets) = (settings.into_bytes(), Arc::new(secrets));
+        let program = Arc::new(Program { module, settings, secrets, limits });
         let redacts = match Instance::start(&program) {
             Ok(instance) => instance.redacts,
-            Err(StartError::Fault(fault)) => return Err(refused(failed_to_start(&fault))),
+            Err(StartError::Fault(fault)) => return Err(refused(fault.into())),
             Err(StartError::Refused(why)) => {
-                let problem = format!("{name} refuses these settings: {}", cut_str(&why, 1024));
+                let problem = format!("{name} refuses these settings: {why}");
                 return Err(self.config.error(settings_key, problem));
             }
         };
@@ -153,31 +158,48 @@ impl<'a> Loader<'a> {
     }
 }
 
-fn failed_to_start(fault: &Fault) -> String {
-    format!("faulted while starting: {fault}")
+/// What is wrong with the module, or the host's error if nothing is known to be.
+fn problem(name: &str, unusable: Unusable) -> Result<String> {
+    match unusable {
+        Unusable::Unfit(problem) => Ok(problem),
+        Unusable::Fault(fault) if fault.kind() == FaultKind::Host => Err(fault.host_error(name)),
+        Unusable::Fault(fault) => Ok(format!("faulted while starting: {fault}")),
+    }
 }
 
-fn read(config: &Config, name: &str, max: Size) -> std::result::Result<Cow<'static, [u8]>, String> {
+fn refusal(config: &Config, key: &str, name: &str, unusable: Unusable) -> Error {
+    match problem(name, unusable) {
+        Ok(problem) => config.error(key, format!("{name} {problem}")),
+        Err(of_host) => of_host,
+    }
+}
+
+fn read(
+    config: &Config,
+    name: &str,
+    max: Size,
+) -> std::result::Result<Cow<'static, [u8]>, Unusable> {
     if let Some(name) = name.strip_prefix("builtin:") {
         let found = BUILT_IN.iter().find(|(builtin, _)| *builtin == name);
         let names = || BUILT_IN.map(|(name, _)| name).join(", ");
-        return found
-            .map(|(_, bytes)| Cow::Borrowed(*bytes))
-            .ok_or_else(|| format!("does not exist; the built-in policies are {}", names()));
+        return found.map(|(_, bytes)| Cow::Borrowed(*bytes)).ok_or_else(|| {
+            format!("does not exist; the built-in policies are {}", names()).into()
+        });
     }
     let (path, mut bytes) = (config.resolve(name), Vec::new());
     File::open(&path).and_then(|file| file.take(max.bytes() + 1).read_to_end(&mut bytes)).map_err(
-        |cause| {
-            format!(
+        |cause| match Errno::from_io_error(&cause) {
+            Some(Errno::NOMEM | Errno::MFILE | Errno::NFILE) => Fault::of_host(cause).into(),
+            _ => Unusable::Unfit(format!(
                 "cannot be read at {}: {cause}; name a .wasm file, or builtin:standard",
                 path.display()
-            )
+            )),
         },
     )?;
     if bytes.len() as u64 > max.bytes() {
-        return Err(format!(
+        return Err(Unusable::Unfit(format!(
             "is larger than limits.module_size ({max}); build it in release mode, or raise the limit"
-        ));
+        )));
     }
     Ok(bytes.into())
 }
@@ -200,17 +222,18 @@ pub struct ModuleInfo {
 
 impl ModuleInfo {
     /// Examines `module`, a file or a `builtin:`, under the limits of `table`. Fails only if the file
-    /// cannot be read or is past `limits.module_size`.
+    /// cannot be read or is past `limits.module_size`, or if the host lacks the resources to tell.
     pub fn read(config: &Config, table: &str, module: &str) -> Result<ModuleInfo> {
         let TableRules { limits, max_module, .. } = config.rules(&config.section_of(table))?;
-        let refused = |problem| config.error(CANDIDATE, format!("{module} {problem}"));
+        let refused = |unusable| refusal(config, CANDIDATE, module, unusable);
         let bytes = read(config, module, max_module).map_err(refused)?;
         let (abi, imports) = sandbox::inspect(&bytes);
         let started = Module::compile(&bytes).and_then(|module| {
-            let program = Program { module, settings: Vec::new(), limits };
-            Instance::probe(&program).map_err(|fault| failed_to_start(&fault))
+            let program = Program { module, settings: Vec::new(), secrets: Arc::default(), limits };
+            Ok(Instance::probe(&program)?)
         });
+        let problem = started.err().map(|unusable| problem(module, unusable)).transpose()?;
         let (sha256, size) = (hex(&Sha256::digest(&bytes)), bytes.len() as u64);
-        Ok(ModuleInfo { abi, sha256, size, imports, problem: started.err() })
+        Ok(ModuleInfo { abi, sha256, size, imports, problem })
     }
 }

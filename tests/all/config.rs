@@ -42,6 +42,22 @@ fn check_says_where_each_setting_came_from() {
 }
 
 #[test]
+fn the_most_specific_section_says_whether_a_setting_comes_from_the_environment() {
+    let config = "[defaults]\nsettings.a = 1\nsettings_env.b = 'B'\n\
+                  [tables.t]\nsettings_env.a = 'A'\nsettings.b = 2\n\
+                  [tables.own]\npolicy = 'builtin:drop'";
+    let config: Config = toml::from_str(config).unwrap();
+    let settings = |table| {
+        let all = config.explain(table).unwrap().into_iter();
+        let settings = all.filter(|it| it.key.starts_with("settings"));
+        settings.map(|it| format!("{} {}", it.key, it.value)).collect::<Vec<_>>()
+    };
+    assert_eq!(settings("other"), ["settings.a 1", "settings_env.b B"]);
+    assert_eq!(settings("t"), ["settings.b 2", "settings_env.a A"]);
+    assert!(settings("own").is_empty());
+}
+
+#[test]
 fn a_mistake_names_the_file_the_table_and_the_key_and_creates_nothing() {
     let mistakes = [
         ("polcy = 'x'", "remand.toml:2: tables.t.polcy: unknown field `polcy`"),
@@ -57,6 +73,12 @@ fn a_mistake_names_the_file_the_table_and_the_key_and_creates_nothing() {
             "tables.t.settings: builtin:standard refuses these settings: keep_byte",
         ),
         ("settings.keep_bytes = -1", "keep_bytes: invalid value"),
+        ("settings_env.key = 'REMAND_UNSET'", "settings_env.key: the variable REMAND_UNSET is not"),
+        ("settings_env.key = 'K'\nsettings.key = 'a'", "settings_env.key: is in `settings` too"),
+        (
+            "shadow = 'builtin:drop'\nshadow_settings_env.key = 'a b'",
+            "tables.t.shadow_settings_env.key: expected the name of an environment variable",
+        ),
         ("policy = “builtin:drop”", "curly quotes"),
     ];
     for (keys, message) in mistakes {

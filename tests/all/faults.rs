@@ -1,9 +1,12 @@
-//! Policies that break, and the guard that each one meets.
+//! Policies that break, the guard that each one meets, and the host's failures, which are not theirs.
+
+use std::ffi::OsStr;
+use std::process::Command;
 
 use remand::{Attempts, EscalationKind, FaultKind, Outcome};
-use remand_tests::Project;
+use remand_tests::{Finished, Project};
 
-use crate::support::{Embedded, assert_has, bad, compiled, open, probe};
+use crate::support::{Embedded, assert_has, bad, compiled, counts, loader, open, orders, probe};
 
 const READY: &str = "(i64.const 1)";
 const LOOP: &str = "(loop $again (br $again))";
@@ -201,4 +204,85 @@ fn a_module_that_is_cut_anywhere_is_refused() {
     for cut in cuts {
         assert!(open(&project(&whole[..cut], "")).is_err(), "{cut} of {}", whole.len());
     }
+}
+
+/// `program` in the project's directory, with this many MiB of addresses.
+fn within(mib: u32, project: &Project, program: impl AsRef<OsStr>) -> Command {
+    let mut shell = project.program("sh");
+    shell.args(["-c", &format!(r#"ulimit -v {} && exec "$0" "$@""#, mib << 10)]).arg(program);
+    shell
+}
+
+fn run_within(mib: u32, project: &Project, arguments: &str) -> Finished {
+    Finished::of(within(mib, project, Project::binary()).args(arguments.split(' ')))
+}
+
+#[test]
+fn a_load_runs_in_little_address_space() {
+    for mib in [4096, 1024] {
+        let project = loader("shadow = 'builtin:drop'", "");
+        project.write("in.csv", orders(100, |id| id % 10 == 0));
+        let report = run_within(mib, &project, "load t in.csv --json").exits(0).json();
+        assert_eq!(counts(&report), [100, 90, 10, 0]);
+    }
+}
+
+#[test]
+fn many_tables_and_threads_decide() {
+    let it = Embedded::new("");
+    let tables: Vec<_> =
+        (0..200).map(|index| it.engine.table(&format!("t{index}")).unwrap()).collect();
+    let fail_once_in_each = || {
+        for table in &tables {
+            let outcome = table.handle(&bad("x"), &mut Attempts::new());
+            assert!(matches!(outcome, Ok(Outcome::Recorded(_))), "{outcome:?}");
+        }
+    };
+    std::thread::scope(|threads| (0..8).for_each(|_| _ = threads.spawn(fail_once_in_each)));
+}
+
+/// There, policies are compiled in another way.
+#[test]
+fn the_sandbox_holds_and_scales_in_little_address_space() {
+    let (project, this) = (Project::empty(), std::env::current_exe().unwrap());
+    let tests = ["faults::many_tables_and_threads", "faults::each_way_to_break"];
+    Finished::of(within(4096, &project, this).args(tests)).exits(0).says("2 passed");
+}
+
+#[test]
+fn what_the_host_lacks_is_never_the_fault_of_the_policy_or_the_config() {
+    let project =
+        loader("policy = 'policy.wasm'\nlimits.memory = '2GiB'\non_policy_fault = 'record'", "");
+    project.write("in.csv", orders(2, |id| id == 2));
+    project.write("cases", r#"{"class": "data", "code": "cast.invalid"}"#);
+    let blames_the_host =
+        |done: Finished| _ = done.exits(1).says("this process lacks the resources");
+
+    let large = module("", READY, "").replace(r#""memory") 1"#, r#""memory") 20000"#);
+    project.write("policy.wasm", wat::parse_str(large).unwrap());
+    for command in ["check", "load t in.csv", "policy inspect policy.wasm --table t"] {
+        blames_the_host(run_within(1024, &project, command));
+    }
+    let no_thread_fits = (1u64 << 60).to_string();
+    blames_the_host(Finished::of(project.command("check").env("RUST_MIN_STACK", no_thread_fits)));
+
+    // As an allocator does, this traps when it gets no memory.
+    let grows = "(if (i32.lt_s (memory.grow (i32.const 20000)) (i32.const 0)) (then unreachable))";
+    let on_cast_invalid = module("", READY, grows).replace("(i32.const 4))", "(i32.const 12))");
+    project.write("policy.wasm", wat::parse_str(on_cast_invalid).unwrap());
+    for command in ["load t in.csv", "policy test policy.wasm cases --table t"] {
+        blames_the_host(run_within(1024, &project, command));
+    }
+    assert_eq!(project.errors("").len(), 0);
+    project.run("load t in.csv").exits(0);
+    let [row] = &project.errors("")[..] else { panic!() };
+    assert!(row["fault"].is_null() && project.written().len() == 1);
+}
+
+#[test]
+fn to_grow_past_its_own_maximum_is_still_the_policys_business() {
+    let bounded = module("", READY, "(drop (memory.grow (i32.const 5)))")
+        .replace(r#""memory") 1"#, r#""memory") 1 2"#);
+    let it = Embedded::open(project(&wat::parse_str(bounded).unwrap(), ""));
+    assert_eq!(it.row_of(&bad("boom")).fault, None);
 }

@@ -1,8 +1,12 @@
 //! What was masked appears nowhere.
 
+use remand_tests::Finished;
 use serde_json::Value;
 
-use crate::support::{SECRET, compiled, files_below, load_and_search, loader, probe, texts};
+use crate::support::{
+    HEADER, LiveLoad, SECRET, assert_has, compiled, files_below, load_and_search, loader, probe,
+    texts,
+};
 
 fn record(name: &str) -> String {
     format!(r#"{{"id":2,"name":"{name}","amount":"{SECRET}"}}"#)
@@ -62,4 +66,126 @@ fn a_table_that_stores_no_values_keeps_neither_a_panics_text_nor_a_policys_log()
     assert!(!leaked);
     assert_eq!(texts(&rows, "payload"), ["null"; 4]);
     assert_eq!(rows[0]["columns"], serde_json::json!([{ "name": "amount", "value": null }]));
+}
+
+#[test]
+fn a_row_that_fails_again_under_a_masking_policy_loses_its_raw_payload_and_its_correction() {
+    let project = loader("", "");
+    load_and_search(&project, &[record("a"), record("b")].join("\n"));
+    let export = project.run("errors export").exits(0).out;
+    project.write("fixed", export.lines().last().unwrap().replace(r#"\"b\""#, r#"\"c\""#));
+    project.run("replay t --edited fixed").exits(0);
+    assert_has(&project.errors("")[1]["edited_payload"], SECRET);
+
+    project.reconfigure("[tables.t]", &format!("[tables.t]\n{}", mask("")));
+    assert_eq!(project.json("replay t")["failed"], 2);
+    let rows = project.errors("");
+    let masked = ["a", "c"].map(|name| record(name).replace(SECRET, "***"));
+    assert_eq!(texts(&rows, "payload"), masked);
+    assert!(rows.iter().all(|row| row["redacted"] == true && !row.to_string().contains(SECRET)));
+
+    // The rows still know their records, which a replay finds in the file.
+    project.reconfigure("'decimal(10,2)'", "'text'");
+    assert_eq!(project.json("replay t")["resolved"], 2);
+    assert_eq!(texts(&project.written()[1..], "amount"), [SECRET; 2]);
+}
+
+/// A policy that quotes its settings wherever it can: in a log line, and then in its reason and its
+/// message, or in a panic for the code `boom`.
+const TELLTALE: &str = r#"(module
+  (import "remand" "log_line" (func $log (param i32 i32)))
+  (import "remand" "report_panic" (func $panic (param i32 i32 i32 i32)))
+  (memory (export "memory") 1)
+  (data (i32.const 0) "\01")
+  (global $len (mut i32) (i32.const 0))
+  (func $field (param $at i32) (param $tag i32) (result i32)
+    (i32.store8 (local.get $at) (local.get $tag))
+    (i32.store offset=1 (local.get $at) (global.get $len))
+    (memory.copy (i32.add (local.get $at) (i32.const 5)) (i32.const 8192) (global.get $len))
+    (i32.add (local.get $at) (i32.add (global.get $len) (i32.const 5))))
+  (func (export "remand_abi_v1"))
+  (func (export "remand_buffer") (param i32) (result i32) (i32.const 16384))
+  (func (export "remand_configure") (param i32) (result i64)
+    (global.set $len (local.get 0))
+    (memory.copy (i32.const 8192) (i32.const 16384) (local.get 0))
+    (i64.const 1))
+  (func (export "remand_decide") (param i32) (result i64)
+    (call $log (i32.const 8192) (global.get $len))
+    (if (i32.eq (i32.load (i32.const 16476)) (i32.const 4))
+      (then (call $panic (i32.const 8192) (global.get $len) (i32.const 8192) (global.get $len))))
+    (i32.store8 (i32.const 0) (i32.const 3))
+    (i64.extend_i32_u
+      (call $field (call $field (i32.const 1) (i32.const 1)) (i32.const 6)))))"#;
+
+#[track_caller]
+fn hides(done: Finished) -> Finished {
+    assert!(!done.out.contains(SECRET) && !done.err.contains(SECRET), "{}{}", done.out, done.err);
+    done
+}
+
+#[test]
+fn a_setting_from_the_environment_reaches_the_policy_and_only_jobs_need_it() {
+    let project = loader(&probe("settings_env.otherwise = 'ORDER'"), "");
+    project.write("in.csv", format!("{HEADER}1,a,1\n2,b,n/a\n"));
+    project.run("load t in.csv").exits(2).says("the variable ORDER is not set");
+    Finished::of(project.command("check").env("ORDER", "")).exits(2).says("ORDER is empty");
+    Finished::of(project.command("load t in.csv").env("ORDER", "truncate")).exits(0);
+    assert_eq!(texts(&project.errors(""), "payload"), ["2,b,n"]);
+    for command in ["errors summary", "errors export", "status", "errors purge --table t"] {
+        project.run(command).exits(0);
+    }
+}
+
+#[test]
+fn a_setting_from_the_environment_is_never_shown() {
+    let keys = "policy = 'telltale.wasm'\nshadow = 'telltale.wasm'\nsettings_env.key = 'KEY'";
+    let mut project = loader(keys, "");
+    project.write("telltale.wasm", wat::parse_str(TELLTALE).unwrap());
+    project.write("in.csv", format!("{HEADER}1,a,1\n2,b,n/a\n"));
+    let cases = [r#""boom""#, r#""x", "expect_reason": "none""#];
+    project.write(
+        "cases",
+        cases.map(|code| format!(r#"{{"class": "data", "code": {code}}}"#)).join("\n"),
+    );
+    // It needs escapes, and is longer than a line that the host keeps.
+    project.set_env("KEY", format!("\"{SECRET}\"\n").repeat(100));
+
+    let commands = [
+        ("check --all", 0, "KEY"),
+        ("check --json", 0, "settings_env.key"),
+        ("load t in.csv -v", 0, "(hidden)"),
+        ("errors export", 0, r#""reason":"{\"key\":\"(hidden)"#),
+        ("errors export", 0, r#""message":"{\"key\":\"(hidden)"#),
+        ("policy test telltale.wasm cases --table t", 1, "panic: at {\"key\":\"(hidden)"),
+        ("policy test telltale.wasm cases --settings-env key=KEY --json", 1, "(hidden)"),
+        ("policy diff t builtin:standard --settings {}", 0, "1 of 1"),
+        (
+            "policy diff t builtin:standard --settings {} --settings-env keep_bytes=KEY",
+            2,
+            "(hidden)",
+        ),
+        ("policy diff t builtin:standard", 2, "key: unknown field"),
+    ];
+    for (command, code, says) in commands {
+        hides(project.run(command)).exits(code).says(says);
+    }
+    let on_disk = files_below(&project.path("errors"));
+    assert!(!on_disk.iter().any(|(_, bytes)| String::from_utf8_lossy(bytes).contains(SECRET)));
+}
+
+#[test]
+fn a_refusal_that_quotes_a_setting_from_the_environment_hides_it_in_a_reload_too() {
+    let mut project = loader("", "");
+    project.set_env("KEY", SECRET);
+    let load = LiveLoad::start(&project, "");
+    let config = project.read("remand.toml");
+    let shadow = "shadow = 'builtin:standard'\nshadow_settings_env";
+    for keys in ["settings_env", shadow] {
+        let section = format!("[tables.t]\n{keys}.keep_bytes = 'KEY'");
+        project.write("remand.toml", config.replace("[tables.t]", &section));
+        for command in ["check", "reload"] {
+            hides(project.run(command)).says(r#"keep_bytes: invalid type: string "(hidden)""#);
+        }
+    }
+    load.finish();
 }

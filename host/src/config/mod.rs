@@ -2,6 +2,7 @@
 
 mod file;
 mod rules;
+mod settings;
 mod units;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use serde_json::{Map, Value};
 
 pub use rules::Setting;
 pub(crate) use rules::{PolicyRef, Section, TableRules};
+pub(crate) use settings::PolicySettings;
 pub use units::Size;
 
 /// The store, and the policy of every table.
@@ -103,10 +105,15 @@ pub struct TableConfig {
     pub policy: Option<String>,
     /// The policy's own settings. A section that names a policy inherits none.
     pub settings: Map<String, Value>,
+    /// More of them, each as the name of the environment variable that holds its text. That is read
+    /// when the policy loads, and is never shown.
+    pub settings_env: BTreeMap<String, String>,
     /// A second policy that sees every failure and changes nothing; its disagreements are counted.
     pub shadow: Option<String>,
     /// The shadow's settings; by default, those of the policy.
     pub shadow_settings: Option<Map<String, Value>>,
+    /// More of the shadow's settings, as in `settings_env`.
+    pub shadow_settings_env: Option<BTreeMap<String, String>>,
     /// Whether the job goes on after a policy faults.
     pub on_policy_fault: Option<OnPolicyFault>,
     /// Whether decisions share an instance of the policy.
@@ -193,6 +200,7 @@ pub struct LimitsConfig {
     pub memory: Option<Size>,
     /// The module's file; 4 MiB by default. A larger one is refused at load.
     pub module_size: Option<Size>,
-    /// How much of a payload a policy sees and a row keeps; 64 KiB by default.
+    /// How much of a payload a policy sees and a row keeps; 64 KiB by default. While it is not set,
+    /// the row of an [only copy](crate::Failure::only_copy) keeps more.
     pub payload: Option<Size>,
 }

@@ -1,5 +1,6 @@
 //! Merges the sections that apply to a table into its rules, and remembers where each came from.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use remand_abi::matches_pattern;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::settings::{PolicySettings, Variable};
 use super::{Config, Isolation, OnPolicyFault, Size, TableConfig};
 use crate::error::Result;
 use crate::guard::{BudgetRules, RetryRules};
@@ -57,7 +59,7 @@ pub(crate) struct TableRules {
 pub(crate) struct PolicyRef {
     pub(crate) name: String,
     pub(crate) key: String,
-    pub(crate) settings: Map<String, Value>,
+    pub(crate) settings: PolicySettings,
     pub(crate) settings_key: String,
 }
 
@@ -111,8 +113,8 @@ impl<'a> Merge<'a> {
     }
 
     fn rules(&mut self) -> Result<TableRules> {
-        let policy = self.policy();
-        let shadow = self.shadow(&policy);
+        let policy = self.policy()?;
+        let shadow = self.shadow(&policy)?;
         let mib = |count: u64| Size::from(count << 20);
         let fault = self.pick("on_policy_fault", |it| it.on_policy_fault, Some(Default::default()));
         let isolation = self.pick("isolation", |it| it.isolation, Some(Default::default()));
@@ -210,42 +212,65 @@ impl<'a> Merge<'a> {
         })
     }
 
-    fn policy(&mut self) -> PolicyRef {
+    fn policy(&mut self) -> Result<PolicyRef> {
         let named = self.layers.iter().position(|(_, layer)| layer.policy.is_some());
         let name = self.pick("policy", |it| it.policy.clone(), Some("builtin:standard".into()));
         // Settings belong to a policy, so those from below the section that names it do not count.
         let layers = &self.layers[..=named.unwrap_or(self.layers.len() - 1)];
-        let mut settings = Map::new();
+        let mut settings = PolicySettings::default();
         let mut first_with_settings = None;
         for (section, layer) in layers {
-            for (key, value) in &layer.settings {
-                if !settings.contains_key(key) {
-                    settings.insert(key.clone(), value.clone());
-                    first_with_settings.get_or_insert(section);
-                    let (key, value) = (format!("settings.{key}"), value.to_string());
-                    self.explained.push(Setting { key, value, from: section.clone() });
+            let mut explain = |key, value| {
+                first_with_settings.get_or_insert(section);
+                self.explained.push(Setting { key, value, from: section.clone() });
+            };
+            for (name, value) in &layer.settings {
+                if !settings.has(name) {
+                    settings.plain.insert(name.clone(), value.clone());
+                    explain(format!("settings.{name}"), value.to_string());
+                }
+            }
+            for (name, variable) in &layer.settings_env {
+                let key = format!("{section}.settings_env.{name}");
+                if layer.settings.contains_key(name) {
+                    return Err(self.config.error(&key, "is in `settings` too; remove it there"));
+                } else if !settings.has(name) {
+                    let checked = Variable::new(self.config, key, variable)?;
+                    settings.from_env.insert(name.clone(), checked);
+                    explain(format!("settings_env.{name}"), variable.clone());
                 }
             }
         }
         let section = &layers[layers.len() - 1].0;
-        PolicyRef {
+        Ok(PolicyRef {
             name: name.unwrap_or_default(),
             key: format!("{section}.policy"),
             settings,
             settings_key: format!("{}.settings", first_with_settings.unwrap_or(section)),
-        }
+        })
     }
 
-    fn shadow(&mut self, policy: &PolicyRef) -> Option<PolicyRef> {
-        let name = self.pick("shadow", |it| it.shadow.clone(), None)?;
-        let section = self.explained.last()?.from.clone();
-        let settings = self.pick("shadow_settings", |it| it.shadow_settings.clone(), None);
-        Some(PolicyRef {
+    fn shadow(&mut self, policy: &PolicyRef) -> Result<Option<PolicyRef>> {
+        let Some(name) = self.pick("shadow", |it| it.shadow.clone(), None) else { return Ok(None) };
+        let section = self.last_source();
+        let own = self.pick("shadow_settings", |it| it.shadow_settings.clone(), None);
+        let mut settings = own.map_or_else(|| policy.settings.clone(), PolicySettings::from);
+        let from_env = self.pick("shadow_settings_env", |it| it.shadow_settings_env.clone(), None);
+        for (name, variable) in from_env.unwrap_or_default() {
+            let key = format!("{}.shadow_settings_env.{name}", self.last_source());
+            settings.from_env.insert(name, Variable::new(self.config, key, &variable)?);
+        }
+        Ok(Some(PolicyRef {
             name,
             key: format!("{section}.shadow"),
-            settings: settings.unwrap_or_else(|| policy.settings.clone()),
+            settings,
             settings_key: format!("{section}.shadow_settings"),
-        })
+        }))
+    }
+
+    /// The section that the last [`pick`](Self::pick) took its value from.
+    fn last_source(&self) -> String {
+        self.explained.last().map(|setting| setting.from.clone()).unwrap_or_default()
     }
 
     fn pick<T: Shown>(&mut self, key: &str, get: Get<T>, default: Option<T>) -> Option<T> {
@@ -315,6 +340,7 @@ shown! {
         duration => humantime::format_duration(duration).to_string(),
     };
     Map<String, Value> => |settings| Value::from(settings.clone()).to_string();
+    BTreeMap<String, String> => |variables| serde_json::json!(variables).to_string();
     OnPolicyFault => |action| format!("{action:?}").to_lowercase();
     Isolation => |isolation| format!("{isolation:?}").to_lowercase().replace("per", "per-");
 }

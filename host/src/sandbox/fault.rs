@@ -1,8 +1,10 @@
-//! The ways in which a policy itself can break.
+//! The ways in which a policy itself can break, and how they are told from the host's failures.
 
-use std::fmt;
+use std::{fmt, io};
 
-use wasmtime::Trap;
+use wasmtime::{OutOfMemory, Trap};
+
+use crate::Error;
 
 /// A policy broke instead of deciding. The record is kept all the same.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,9 +35,18 @@ pub enum FaultKind {
     LogFlood,
     /// It was not asked, because it has faulted on every recent record.
     Suspended,
+    /// The policy did not break: the host lacked the memory or the mappings to run it. No row has
+    /// this kind, as [`Table::handle`](crate::Table::handle) returns an error instead.
+    Host,
 }
 
 impl FaultKind {
+    /// The kinds that are the policy's doing.
+    pub(crate) const OF_POLICIES: [FaultKind; 8] = {
+        use FaultKind::*;
+        [Fuel, Memory, Stack, Panic, Trap, BadAnswer, LogFlood, Suspended]
+    };
+
     /// The word that starts the fault's text.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -47,6 +58,7 @@ impl FaultKind {
             FaultKind::BadAnswer => "bad_answer",
             FaultKind::LogFlood => "log_flood",
             FaultKind::Suspended => "suspended",
+            FaultKind::Host => "host",
         }
     }
 }
@@ -65,6 +77,21 @@ impl Fault {
         Fault { quote: text, ..Fault::new(FaultKind::Panic, format_args!("at {place}")) }
     }
 
+    pub(crate) fn of_host(cause: impl fmt::Display) -> Fault {
+        let detail = format_args!(
+            "this process lacks the resources to run a policy ({cause}); raise its limit on memory \
+             (ulimit -v), mappings (vm.max_map_count), threads (ulimit -u) or files (ulimit -n)"
+        );
+        Fault::new(FaultKind::Host, detail)
+    }
+
+    /// The error to return in place of a fault of the kind [`FaultKind::Host`].
+    #[cold]
+    pub(crate) fn host_error(&self, policy: &str) -> Error {
+        let cause = io::Error::new(io::ErrorKind::OutOfMemory, self.detail.clone());
+        Error::io(policy.as_ref(), cause)
+    }
+
     /// The fault's text without anything that may come from the record.
     pub(crate) fn without_quote(&self) -> String {
         format!("{}: {}", self.kind.as_str(), self.detail)
@@ -76,9 +103,17 @@ impl Fault {
             Some(Trap::OutOfFuel) => Fault::new(FaultKind::Fuel, "it ran past limits.fuel"),
             Some(Trap::StackOverflow) => Fault::new(FaultKind::Stack, "it recursed past 256 KiB"),
             Some(trap) => Fault::new(FaultKind::Trap, trap),
+            None if is_hosts(&error) => Fault::of_host(format_args!("{error:#}")),
             None => Fault::new(FaultKind::Trap, format_args!("{error:#}")),
         })
     }
+}
+
+/// Whether the system refused something. A policy makes no system calls, and its limits are
+/// checked before the host makes any for it.
+pub(super) fn is_hosts(error: &wasmtime::Error) -> bool {
+    error.is::<OutOfMemory>()
+        || error.chain().any(|cause| cause.is::<io::Error>() || cause.is::<rustix::io::Errno>())
 }
 
 impl fmt::Display for Fault {

@@ -2,14 +2,16 @@
 //!
 //! Host functions cost no fuel, so each has a cap of its own.
 
+use std::sync::Arc;
+
 use remand_abi::names;
 use wasmtime::{Caller, Engine, Linker, Memory, ResourceLimiter};
 
-use super::{Fault, FaultKind};
+use super::fault::is_hosts;
+use super::{Fault, FaultKind, Secrets};
 use crate::Size;
-use crate::text::cut_bytes;
 
-const MAX_LINE: usize = 1024;
+pub(super) const MAX_LINE: usize = 1024;
 const LINES_KEPT: usize = 16;
 const LINES_ALLOWED: usize = 1000;
 const MAX_TABLE_ELEMENTS: usize = 100_000;
@@ -17,6 +19,7 @@ const MAX_TABLE_ELEMENTS: usize = 100_000;
 /// The host's side of one instance.
 pub(super) struct Host {
     max_memory: usize,
+    pub(super) secrets: Arc<Secrets>,
     /// `None` while a start function runs.
     pub(super) memory: Option<Memory>,
     pub(super) lines: Vec<String>,
@@ -24,8 +27,8 @@ pub(super) struct Host {
 }
 
 impl Host {
-    pub(super) fn new(max_memory: usize) -> Host {
-        Host { max_memory, memory: None, lines: Vec::new(), lines_logged: 0 }
+    pub(super) fn new(max_memory: usize, secrets: Arc<Secrets>) -> Host {
+        Host { max_memory, secrets, memory: None, lines: Vec::new(), lines_logged: 0 }
     }
 }
 
@@ -65,7 +68,7 @@ fn read_text(caller: &Caller<'_, Host>, at: u32, len: u32) -> Result<String, Fau
     let bytes = memory.data(caller).get(at as usize..).and_then(|rest| rest.get(..len as usize));
     let outside =
         || Fault::new(FaultKind::BadAnswer, "it passed text that lies outside its memory");
-    Ok(String::from_utf8_lossy(cut_bytes(bytes.ok_or_else(outside)?, MAX_LINE)).into_owned())
+    Ok(caller.data().secrets.hide(bytes.ok_or_else(outside)?, MAX_LINE))
 }
 
 /// Growth past a limit traps instead of failing quietly, so that the fault names its cause.
@@ -82,6 +85,11 @@ impl ResourceLimiter for Host {
         let (wanted, max) = (Size::from(wanted as u64), Size::from(self.max_memory as u64));
         let detail = format!("it asked for {wanted}, past limits.memory ({max})");
         Err(Fault::new(FaultKind::Memory, detail).into())
+    }
+
+    /// Told only that it got no memory, the policy would panic, and be blamed.
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        if is_hosts(&error) { Err(error) } else { Ok(()) }
     }
 
     fn table_growing(

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use remand_abi::{Decision, Input, Setup, decode_decision, names};
 use wasmtime::{Memory, Store, TypedFunc};
 
-use super::imports::Host;
-use super::{Fault, FaultKind, Limits, Module, STACK};
+use super::imports::{Host, MAX_LINE};
+use super::{Fault, FaultKind, Limits, Module, STACK, Secrets};
 
 /// wasmtime does not check that the thread really has [`STACK`] left, and overflowing the real stack
 /// aborts the process. With less than this, a call moves to a stack of its own.
@@ -19,6 +19,7 @@ const MIN_SETUP_FUEL: u64 = 10_000_000;
 pub(crate) struct Program {
     pub(crate) module: Arc<Module>,
     pub(crate) settings: Vec<u8>,
+    pub(crate) secrets: Arc<Secrets>,
     pub(crate) limits: Limits,
 }
 
@@ -60,7 +61,9 @@ impl Instance {
             let mut instance = Instance::instantiate(program).map_err(Fault::from_wasmtime)?;
             match instance.read_settings(&program.settings)? {
                 Setup::Ready { redacts } => Ok(Instance { redacts, ..instance }),
-                Setup::Refused(why) => Err(StartError::Refused(why)),
+                Setup::Refused(why) => {
+                    Err(StartError::Refused(program.secrets.hide(why.as_bytes(), MAX_LINE)))
+                }
             }
         })
     }
@@ -70,9 +73,12 @@ impl Instance {
         with_stack(|| Instance::instantiate(program).map(drop).map_err(Fault::from_wasmtime))
     }
 
-    fn instantiate(Program { module, limits, .. }: &Program) -> wasmtime::Result<Instance> {
+    fn instantiate(
+        Program { module, limits, secrets, .. }: &Program,
+    ) -> wasmtime::Result<Instance> {
         // A start function runs during instantiation, so the limits go on first.
-        let mut store = Store::new(module.linked.module().engine(), Host::new(limits.memory));
+        let host = Host::new(limits.memory, Arc::clone(secrets));
+        let mut store = Store::new(module.linked.module().engine(), host);
         store.limiter(|host| host);
         store.set_fuel(limits.fuel.max(MIN_SETUP_FUEL))?;
         let instance = module.linked.instantiate(&mut store)?;
@@ -104,7 +110,11 @@ impl Instance {
         input.encode(self.input_buffer(len)?);
         self.refuel(self.limits.fuel)?;
         let answer = with_stack(|| self.decide.call(&mut self.store, len as u32));
-        decode_decision(self.answer(answer)?).map_err(bad_answer)
+        let (answer, secrets) = (self.answer(answer)?, &self.store.data().secrets);
+        match secrets.is_empty() {
+            true => decode_decision(answer).map_err(bad_answer),
+            false => decode_decision(answer).map(|it| secrets.hide_in(it)).map_err(bad_answer),
+        }
     }
 
     /// What the last decision cost.

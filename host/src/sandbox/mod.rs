@@ -4,16 +4,19 @@
 //! that names it, an [`Instance`] belongs to one table and is thrown away after any fault, and a
 //! [`Pool`] holds a table's instances so that threads decide in parallel.
 
+mod compiler;
 mod fault;
 mod imports;
 mod instance;
 mod module;
 mod pool;
+mod secrets;
 
 pub use fault::{Fault, FaultKind};
 pub(crate) use instance::{Instance, Program, StartError};
-pub(crate) use module::{Module, inspect};
+pub(crate) use module::{Module, Unusable, inspect};
 pub(crate) use pool::Pool;
+pub(crate) use secrets::Secrets;
 
 /// The native stack that a policy may use.
 const STACK: usize = 256 << 10;

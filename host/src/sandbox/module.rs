@@ -1,34 +1,17 @@
 //! Compiles a policy, and refuses one that does not fit the ABI.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use remand_abi::{VERSION, names};
 use sha2::{Digest, Sha256};
-use wasmtime::{Config, Engine, ExternType, InstancePre, Linker};
+use wasmtime::{ExternType, InstancePre};
 
-use super::STACK;
-use super::imports::{self, Host};
-
-/// One compiler for the process: its settings are the same for every policy.
-static LINKER: LazyLock<Result<Linker<Host>, String>> = LazyLock::new(|| {
-    let mut config = Config::new();
-    config
-        .consume_fuel(true)
-        .max_wasm_stack(STACK)
-        // The memory limit is per memory.
-        .wasm_multi_memory(false)
-        .wasm_memory64(false)
-        // The same input gives the same decision on every machine.
-        .cranelift_nan_canonicalization(true)
-        .relaxed_simd_deterministic(true)
-        // A fault is reported without a backtrace, and these only slow compilation.
-        .wasm_backtrace_max_frames(None)
-        .generate_address_map(false);
-    let linker = Engine::new(&config).and_then(|engine| imports::linker(&engine));
-    linker.map_err(|error| format!("WebAssembly cannot run here: {error:#}"))
-});
+use super::Fault;
+use super::compiler::Compiler;
+use super::fault::is_hosts;
+use super::imports::Host;
 
 /// The modules that are in use, by hash, so that each is compiled once.
 static COMPILED: Mutex<BTreeMap<[u8; 32], Weak<Module>>> = Mutex::new(BTreeMap::new());
@@ -38,8 +21,28 @@ pub(crate) struct Module {
     pub(super) linked: InstancePre<Host>,
 }
 
+/// Why a module cannot decide.
+pub(crate) enum Unusable {
+    /// What is wrong with it, to follow its name.
+    Unfit(String),
+    /// It faulted while it started, or the host failed it.
+    Fault(Fault),
+}
+
+impl From<String> for Unusable {
+    fn from(problem: String) -> Unusable {
+        Unusable::Unfit(problem)
+    }
+}
+
+impl From<Fault> for Unusable {
+    fn from(fault: Fault) -> Unusable {
+        Unusable::Fault(fault)
+    }
+}
+
 impl Module {
-    pub(crate) fn compile(bytes: &[u8]) -> Result<Arc<Module>, String> {
+    pub(crate) fn compile(bytes: &[u8]) -> Result<Arc<Module>, Unusable> {
         let sha256 = Sha256::digest(bytes).into();
         if let Some(module) = COMPILED.lock().get(&sha256).and_then(Weak::upgrade) {
             return Ok(module);
@@ -60,12 +63,17 @@ pub(crate) fn inspect(bytes: &[u8]) -> (Option<u32>, Vec<String>) {
     (abi_version(&module), imports.collect())
 }
 
-fn parse(bytes: &[u8]) -> Result<wasmtime::Module, String> {
+fn parse(bytes: &[u8]) -> Result<wasmtime::Module, Unusable> {
     if !bytes.starts_with(b"\0asm") {
-        return Err("is not a WebAssembly module; build one with `remand policy build`".into());
+        let problem = "is not a WebAssembly module; build one with `remand policy build`";
+        return Err(problem.to_owned().into());
     }
-    wasmtime::Module::from_binary(LINKER.as_ref()?.engine(), bytes).map_err(|error| {
-        format!("is not valid WebAssembly, or is only partly copied: {}", error.root_cause())
+    Compiler::get()?.compile(bytes).map_err(|error| {
+        let cause = error.root_cause();
+        match is_hosts(&error) {
+            true => Fault::of_host(cause).into(),
+            false => format!("is not valid WebAssembly, or is only partly copied: {cause}").into(),
+        }
     })
 }
 
@@ -75,26 +83,26 @@ fn abi_version(module: &wasmtime::Module) -> Option<u32> {
         .find_map(|export| export.name().strip_prefix(names::VERSION_PREFIX)?.parse().ok())
 }
 
-fn link(module: &wasmtime::Module) -> Result<InstancePre<Host>, String> {
-    match abi_version(module) {
-        Some(VERSION) => {}
-        Some(other) => {
-            return Err(format!(
-                "speaks ABI {other}, and this release speaks ABI {VERSION}; upgrade Remand, or \
-                 build the policy with this release's SDK"
-            ));
-        }
-        None => {
-            let marker = names::VERSION_PREFIX;
-            return Err(format!(
-                "is no Remand policy: it does not export `{marker}{VERSION}`; is `export_policy!` missing?"
-            ));
-        }
-    }
+fn link(module: &wasmtime::Module) -> Result<InstancePre<Host>, Unusable> {
+    check_version(module)?;
     check_imports(module)?;
     check_exports(module)?;
-    let linked = LINKER.as_ref()?.instantiate_pre(module);
-    linked.map_err(|error| format!("has an import of the wrong type: {error:#}"))
+    let linked = Compiler::get()?.linker.instantiate_pre(module);
+    linked.map_err(|error| format!("has an import of the wrong type: {error:#}").into())
+}
+
+fn check_version(module: &wasmtime::Module) -> Result<(), String> {
+    match abi_version(module) {
+        Some(VERSION) => Ok(()),
+        Some(other) => Err(format!(
+            "speaks ABI {other}, and this release speaks ABI {VERSION}; upgrade Remand, or build \
+             the policy with this release's SDK"
+        )),
+        None => Err(format!(
+            "is no Remand policy: it does not export `{}{VERSION}`; is `export_policy!` missing?",
+            names::VERSION_PREFIX
+        )),
+    }
 }
 
 fn check_imports(module: &wasmtime::Module) -> Result<(), String> {

@@ -62,6 +62,7 @@ impl Pool {
         match decided {
             Ok(_) if faults == 0 => {}
             Ok(_) => self.faults_in_a_row.store(0, Relaxed),
+            Err(ref fault) if fault.kind() == FaultKind::Host => {}
             Err(_) => _ = self.faults_in_a_row.fetch_add(1, Relaxed),
         }
         decided

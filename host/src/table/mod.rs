@@ -9,6 +9,7 @@ mod row;
 mod run;
 mod telemetry;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,8 +33,8 @@ use crate::policy::Loaded;
 use crate::shutdown::Shutdown;
 use crate::store::{Change, Entry, IdRange, Query, Wait, Writer};
 use crate::{
-    Attempts, Context, ErrorTable, Escalation, EscalationKind, Failure, Fault, Mark, Origin,
-    Outcome, Policy, Retry, RowId, Status, TableStatus,
+    Attempts, Context, ErrorTable, Escalation, EscalationKind, Failure, Fault, FaultKind, Mark,
+    Origin, Outcome, Policy, Retry, RowId, Status, TableStatus,
 };
 
 /// The handle through which an executor reports one table's failures.
@@ -119,7 +120,8 @@ impl Table {
     ///
     /// # Errors
     ///
-    /// The store could not keep the record, so do not commit it.
+    /// The store could not keep the record, or the process lacks the memory to run the policy. Do
+    /// not commit the record.
     pub fn handle(&self, failure: &Failure<'_>, attempts: &mut Attempts) -> Result<Outcome> {
         let (outcome, wait) = self.settle(failure, attempts, None)?;
         self.0.services.writer.wait_blocking(wait)?;
@@ -182,7 +184,11 @@ impl Table {
     /// Marks rows of [`repairing`](Self::repairing) as `repaired`, durably, and returns how many
     /// changed. Rows that are no longer open stay as they are, so it can be repeated after a crash.
     pub fn confirm_repairs(&self, rows: impl IntoIterator<Item = RowId>) -> Result<u64> {
-        let changes = rows.into_iter().map(|id| (id.key(), Change::Repair)).collect();
+        let changes: BTreeMap<_, _> =
+            rows.into_iter().map(|id| (id.key(), Change::Repair)).collect();
+        if changes.is_empty() {
+            return Ok(0);
+        }
         self.0.services.writer.amend(&changes).inspect(|changed| self.count_repairs(*changed))
     }
 
@@ -285,10 +291,14 @@ impl Table {
         let now = Instant::now();
         let elapsed = now - *attempts.first_failure.get_or_insert(now);
         let context = Context { replay: replay.is_some(), ..self.context(attempts, elapsed) };
-        attempts.failed = context.attempt;
 
         let input = failure.input(&context, setup.rules.max_payload);
-        let decided = self.ask_policies(&setup, &input, now);
+        let decided = self.ask_policy(&setup, &input, now);
+        if let Some(fault) = host_failure(&decided) {
+            return Err(fault.host_error(&setup.policy.loaded.name));
+        }
+        self.ask_shadow(&setup, &input, &decided);
+        attempts.failed = context.attempt;
 
         let case = Case {
             decision: decided.as_ref().ok(),
@@ -337,13 +347,13 @@ impl Table {
         Ok((outcome, wait))
     }
 
-    fn ask_policies(
+    fn ask_policy(
         &self,
         setup: &Setup,
         input: &Input<'_>,
         now: Instant,
     ) -> std::result::Result<Decision, Fault> {
-        let State { telemetry, ledger, .. } = &*self.0;
+        let telemetry = &self.0.telemetry;
         let decided = setup.policy.pool.decide(input, |instance| {
             if !setup.is_private() {
                 instance
@@ -353,15 +363,24 @@ impl Table {
             }
         });
         telemetry.decided(now.elapsed());
-        if let Some(shadow) = &setup.shadow {
-            let agrees = match (shadow.pool.decide(input, |_| {}), &decided) {
+        decided
+    }
+
+    fn ask_shadow(
+        &self,
+        setup: &Setup,
+        input: &Input<'_>,
+        ours: &std::result::Result<Decision, Fault>,
+    ) {
+        let Some(shadow) = &setup.shadow else { return };
+        let theirs = shadow.pool.decide(input, |_| {});
+        if host_failure(&theirs).is_none() {
+            self.0.ledger.count_shadow(match (theirs, ours) {
                 // A reason is for people, and changes nothing.
                 (Ok(theirs), Ok(ours)) => theirs.because("") == ours.clone().because(""),
                 _ => false,
-            };
-            ledger.count_shadow(agrees);
+            });
         }
-        decided
     }
 
     #[inline]
@@ -377,6 +396,11 @@ impl Table {
             recent_records: recent.records,
         }
     }
+}
+
+#[inline]
+fn host_failure(decided: &std::result::Result<Decision, Fault>) -> Option<&Fault> {
+    decided.as_ref().err().filter(|fault| fault.kind() == FaultKind::Host)
 }
 
 /// The outcome of a failure that is not retried, whose row is `row`.

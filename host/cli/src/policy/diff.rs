@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use clap::Args;
 use remand::{Decision, Fault, Policy, Row, RowId};
 use serde::Serialize;
-use serde_json::{Map, Value};
 
-use super::{effect, located, settings};
+use super::candidate::{CandidateSettings, conclusive};
+use super::effect;
 use crate::cli::Context;
 use crate::errors::{Filters, place};
 use crate::exit::Result;
@@ -24,9 +24,8 @@ pub(crate) struct Diff {
     table: String,
     /// The candidate: a .wasm file, or builtin:NAME
     module: String,
-    /// The candidate's settings, as in the config [default: the table's]
-    #[arg(long, value_parser = settings)]
-    settings: Option<Map<String, Value>>,
+    #[command(flatten)]
+    settings: CandidateSettings,
     #[command(flatten)]
     filters: Filters,
 }
@@ -61,13 +60,12 @@ impl Diff {
     pub(super) fn run(self, context: &mut Context) -> Result {
         let config = context.config()?;
         let current = Policy::open(&config, &self.table)?;
-        let candidate =
-            Policy::candidate(&config, &self.table, &located(&self.module), self.settings)?;
+        let candidate = self.settings.open(&config, &self.table, &self.module)?;
 
         let (mut report, mut changes) = (Report::default(), BTreeMap::new());
         for row in context.errors()?.rows(&self.filters.filter().table(&self.table)) {
             let row = row?;
-            let (before, after) = (decide(&current, &row), decide(&candidate, &row));
+            let (before, after) = (decide(&current, &row)?, decide(&candidate, &row)?);
             report.compared += 1;
             report.incomplete += u64::from(row.truncated || row.redacted);
             if before == after {
@@ -103,8 +101,9 @@ impl Diff {
 }
 
 /// Without its reason, which changes nothing that the host does.
-fn decide(policy: &Policy, row: &Row) -> std::result::Result<Decision, Fault> {
-    policy.trial(&row.failure(), &row.context()).decision.map(|decision| decision.because(""))
+fn decide(policy: &Policy, row: &Row) -> Result<std::result::Result<Decision, Fault>> {
+    let trial = conclusive(policy.trial(&row.failure(), &row.context()))?;
+    Ok(trial.decision.map(|decision| decision.because("")))
 }
 
 fn print(out: &mut Output, report: &Report) -> Result {

@@ -1,6 +1,7 @@
 //! `remand policy`.
 
 mod build;
+mod candidate;
 mod case;
 mod diff;
 mod scaffold;
@@ -8,10 +9,10 @@ mod test;
 
 use clap::{Args, Subcommand};
 use remand::{Config, Decision, Fault, ModuleInfo, Size};
-use serde_json::{Map, Value};
 
 pub(crate) use case::Case;
 
+use self::candidate::located;
 use crate::cli::Context;
 use crate::exit::{Exit, Result};
 use crate::output::{Output, shortened};
@@ -89,22 +90,6 @@ fn describe(out: &mut Output, module: &str, info: &ModuleInfo) -> Result {
 
 fn accepted(module: &str, info: ModuleInfo) -> Result {
     info.problem.map_or(Ok(()), |problem| Err(Exit::Usage(format!("{module} {problem}"))))
-}
-
-/// A path on the command line starts here, where one in the config starts at its file.
-fn located(module: &str) -> String {
-    let absolute = std::path::absolute(module).ok().filter(|_| !module.starts_with("builtin:"));
-    absolute.map_or_else(|| module.to_owned(), |path| path.to_string_lossy().into_owned())
-}
-
-/// Settings as the config writes them, with or without their braces, or as JSON.
-fn settings(text: &str) -> std::result::Result<Map<String, Value>, String> {
-    let inline =
-        if text.trim_start().starts_with('{') { text.to_owned() } else { format!("{{ {text} }}") };
-    let toml = || {
-        toml::de::ValueDeserializer::parse(inline.trim()).and_then(serde::Deserialize::deserialize)
-    };
-    serde_json::from_str(text).or_else(|_| toml()).map_err(|error| error.message().to_owned())
 }
 
 /// What a decision does, in a few words. The reason and any values are left out, so that decisions

@@ -5,11 +5,11 @@ use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 
 use clap::Args;
-use remand::{Isolation, Policy};
+use remand::Isolation;
 use serde::Serialize;
-use serde_json::{Map, Value};
 
-use super::{Case, UnderTable, effect, located, settings};
+use super::candidate::{CandidateSettings, conclusive};
+use super::{Case, UnderTable, effect};
 use crate::cli::Context;
 use crate::exit::{Exit, Result};
 use crate::output::Output;
@@ -24,9 +24,8 @@ pub(crate) struct Test {
     module: String,
     /// JSON Lines, a case on each
     cases: PathBuf,
-    /// The policy's settings, as in the config: 'keep_bytes = 100'
-    #[arg(long, value_parser = settings)]
-    settings: Option<Map<String, Value>>,
+    #[command(flatten)]
+    settings: CandidateSettings,
     #[command(flatten)]
     under: UnderTable,
 }
@@ -49,7 +48,7 @@ impl Test {
         let (mut config, table) = self.under.config(context)?;
         let mut open = |isolation| {
             config.tables.entry(table.to_owned()).or_default().isolation = Some(isolation);
-            Policy::candidate(&config, table, &located(&self.module), self.settings.clone())
+            self.settings.open(&config, table, &self.module)
         };
         let (reused, fresh) = (open(Isolation::PerTable)?, open(Isolation::PerRecord)?);
 
@@ -70,7 +69,7 @@ impl Test {
                 .map_err(|error| wrong(&error.to_string().replace(" line 1 ", " ")))?;
             let [trial, on_fresh] =
                 [&reused, &fresh].map(|policy| case.try_on(policy, table).map_err(|it| wrong(&it)));
-            let (trial, on_fresh) = (trial?, on_fresh?);
+            let (trial, on_fresh) = (conclusive(trial?)?, conclusive(on_fresh?)?);
             let problem = trial
                 .decision
                 .as_ref()
