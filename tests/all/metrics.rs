@@ -13,8 +13,28 @@ fn labels_are_capped_and_are_never_free_text() {
         codes.for_each(|code| _ = it.handle(&crate::support::bad(&code)));
     });
     let text = recorder.handle().render();
-    assert_eq!(text.matches("remand_failures_total{").count(), 50);
+    assert_eq!(text.matches("remand_failures_total{").count(), 50 * 4);
     assert_has(text, r#"code="other",outcome="dropped"} 452"#);
+}
+
+#[test]
+fn counters_start_at_zero_as_soon_as_their_labels_are_known() {
+    let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
+    metrics::with_local_recorder(&recorder, || {
+        let it = crate::support::Embedded::new("");
+        let at_the_start = [
+            r#"remand_records_total{table="t"} 0"#,
+            r#"remand_repairs_total{table="t"} 0"#,
+            r#"remand_outcomes_total{table="t",outcome="escalated"} 0"#,
+            r#"remand_policy_faults_total{table="t",kind="fuel"} 0"#,
+            "remand_store_evicted_total 0",
+        ];
+        at_the_start.iter().for_each(|line| assert_has(recorder.handle().render(), line));
+        it.row_of(&crate::support::bad("x"));
+    });
+    let text = recorder.handle().render();
+    assert_has(&text, r#"remand_outcomes_total{table="t",outcome="recorded"} 1"#);
+    assert_has(&text, r#"remand_failures_total{table="t",code="x",outcome="escalated"} 0"#);
 }
 
 #[test]

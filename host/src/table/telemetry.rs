@@ -14,14 +14,15 @@ use tracing::{Level, enabled, info, warn};
 
 use super::ledger::Ledger;
 use super::row::Verdict;
-use crate::Outcome;
 use crate::guard::BudgetRules;
+use crate::{FaultKind, Outcome};
 
 const EVENTS_PER_SECOND: u32 = 10;
 const MAX_TABLE_LABELS: usize = 1000;
 const MAX_CODE_LABELS: usize = 50;
 /// The label of whatever is past a cap, or looks like text rather than a code.
 const OTHER: &str = "other";
+const OUTCOMES: [&str; 4] = ["dropped", "recorded", "retried", "escalated"];
 
 pub(crate) fn describe_metrics() {
     describe_counter!("remand_records_total", "Records seen, good and bad.");
@@ -29,6 +30,7 @@ pub(crate) fn describe_metrics() {
         "remand_failures_total",
         "Failures, by what became of them; retries among them."
     );
+    describe_counter!("remand_outcomes_total", "The same for all codes together, starting at 0.");
     describe_counter!("remand_repairs_total", "Records that went through after edits.");
     describe_counter!("remand_policy_faults_total", "Failures on which the policy itself broke.");
     describe_counter!("remand_store_evicted_total", "Error rows removed for max_size.");
@@ -36,6 +38,7 @@ pub(crate) fn describe_metrics() {
     describe_gauge!("remand_budget_used_ratio", "The share of the error budget that is spent.");
     describe_gauge!("remand_store_bytes", "The size of this writer's rows, which max_size limits.");
     describe_gauge!("remand_forward_lag_rows", "Rows and changes that wait to be forwarded.");
+    counter!("remand_store_evicted_total").increment(0);
 }
 
 pub(super) struct Telemetry {
@@ -43,27 +46,59 @@ pub(super) struct Telemetry {
     /// Registered at their first use, which is after the embedder has installed its recorder.
     decision_time: OnceLock<Histogram>,
     budget_used: OnceLock<Gauge>,
-    records: OnceLock<Counter>,
+    counters: OnceLock<Counters>,
     /// By code, then by outcome.
-    failures: Mutex<BTreeMap<String, [Option<Counter>; 4]>>,
+    failures: Mutex<BTreeMap<String, [Counter; 4]>>,
     notices: Throttle,
     warnings: Throttle,
+}
+
+/// The counters whose labels are known from the start. Prometheus sees no increase in a series
+/// that is born at 1, so all of them are registered together, at 0.
+struct Counters {
+    records: Counter,
+    repairs: Counter,
+    outcomes: [Counter; 4],
+    faults: [(FaultKind, Counter); 8],
+}
+
+impl Counters {
+    fn register(table: &str) -> Counters {
+        let table = || table.to_owned();
+        let outcome =
+            |outcome| counter!("remand_outcomes_total", "table" => table(), "outcome" => outcome);
+        let fault = |kind: FaultKind| counter!("remand_policy_faults_total", "table" => table(), "kind" => kind.as_str());
+        Counters {
+            records: counter!("remand_records_total", "table" => table()),
+            repairs: counter!("remand_repairs_total", "table" => table()),
+            outcomes: OUTCOMES.map(outcome),
+            faults: FaultKind::OF_POLICIES.map(|kind| (kind, fault(kind))),
+        }
+    }
 }
 
 impl Telemetry {
     /// `index` says how many tables came before this one.
     pub(super) fn new(table: &str, index: usize) -> Telemetry {
         let label = if index < MAX_TABLE_LABELS { table } else { OTHER };
+        // Exporters disagree on how to escape these.
+        let label = label.replace(|it: char| it.is_control() || matches!(it, '"' | '\\'), "_");
+        // For a recorder that is there already, so that it shows a table that has seen nothing.
+        Counters::register(&label);
         Telemetry {
-            // Exporters disagree on how to escape these.
-            label: label.replace(|it: char| it.is_control() || matches!(it, '"' | '\\'), "_"),
+            label,
             decision_time: OnceLock::new(),
             budget_used: OnceLock::new(),
-            records: OnceLock::new(),
+            counters: OnceLock::new(),
             failures: Mutex::default(),
             notices: Throttle::default(),
             warnings: Throttle::default(),
         }
+    }
+
+    #[inline]
+    fn counters(&self) -> &Counters {
+        self.counters.get_or_init(|| Counters::register(&self.label))
     }
 
     pub(super) fn decided(&self, took: Duration) {
@@ -72,8 +107,7 @@ impl Telemetry {
     }
 
     pub(super) fn saw_records(&self, count: u64) {
-        let register = || counter!("remand_records_total", "table" => self.label.clone());
-        self.records.get_or_init(register).increment(count);
+        self.counters().records.increment(count);
     }
 
     pub(super) fn budget(&self, ledger: &Ledger, rules: &BudgetRules) {
@@ -84,7 +118,7 @@ impl Telemetry {
     }
 
     pub(super) fn repaired(&self, records: u64) {
-        counter!("remand_repairs_total", "table" => self.label.clone()).increment(records);
+        self.counters().repairs.increment(records);
     }
 
     pub(super) fn policy_logged(&self, table: &str, line: &str, now: Instant) {
@@ -105,31 +139,32 @@ impl Telemetry {
         self.count_failure(&verdict.failure.code, outcome);
         self.budget(ledger, &verdict.setup.rules.budget);
         if let Err(fault) = verdict.decided {
-            let (table, kind) = (self.label.clone(), fault.kind().as_str());
-            counter!("remand_policy_faults_total", "table" => table, "kind" => kind).increment(1);
+            let faults = self.counters().faults.iter().filter(|(kind, _)| *kind == fault.kind());
+            faults.for_each(|(_, counter)| counter.increment(1));
         }
         self.log(verdict, outcome, now);
     }
 
     fn count_failure(&self, code: &str, outcome: &Outcome) {
-        let (index, outcome) = match outcome {
-            Outcome::Dropped => (0, "dropped"),
-            Outcome::Recorded(_) => (1, "recorded"),
-            Outcome::Retry(_) => (2, "retried"),
-            Outcome::Escalated(_) => (3, "escalated"),
+        let index = match outcome {
+            Outcome::Dropped => 0,
+            Outcome::Recorded(_) => 1,
+            Outcome::Retry(_) => 2,
+            Outcome::Escalated(_) => 3,
         };
         let mut by_code = self.failures.lock();
-        if let Some(counter) = by_code.get(code).and_then(|counters| counters[index].as_ref()) {
-            return counter.increment(1);
+        self.counters().outcomes[index].increment(1);
+        if let Some(counters) = by_code.get(code) {
+            return counters[index].increment(1);
         }
         let is_code = code.len() <= 64
             && code.bytes().all(|it| it.is_ascii_alphanumeric() || b"._-".contains(&it));
-        let has_room = by_code.len() < MAX_CODE_LABELS || by_code.contains_key(code);
-        let code = if is_code && has_room { code } else { OTHER };
-        let labels =
-            [("table", self.label.clone()), ("code", code.into()), ("outcome", outcome.into())];
-        let counter = &mut by_code.entry(code.into()).or_default()[index];
-        counter.get_or_insert_with(|| counter!("remand_failures_total", &labels)).increment(1);
+        let code = if is_code && by_code.len() < MAX_CODE_LABELS { code } else { OTHER };
+        let register = |outcome: &str| {
+            let labels = [("table", &*self.label), ("code", code), ("outcome", outcome)];
+            counter!("remand_failures_total", &labels.map(|(key, value)| (key, value.to_owned())))
+        };
+        by_code.entry(code.into()).or_insert_with(|| OUTCOMES.map(register))[index].increment(1);
     }
 
     /// Names are logged with `?`, which escapes what could forge a line.

@@ -1,21 +1,22 @@
 //! What surrounds every command that writes: the engine, its socket, signals, metrics and forwarding.
 
+mod metrics;
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use metrics_exporter_prometheus::PrometheusBuilder;
 use remand::{Config, Engine, Forwarder};
 use remand_terminal::tell;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
+use self::metrics::Endpoint;
 use crate::exit::{Exit, Result};
 
 const FORWARD_PATIENCE: Duration = Duration::from_secs(30);
-const DECISION_SECONDS: [f64; 6] = [1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1];
 
 pub(crate) struct Session {
     pub(crate) engine: Engine,
@@ -23,22 +24,21 @@ pub(crate) struct Session {
     /// The signal that asked us to stop, or 0.
     signal: Arc<AtomicU8>,
     listener: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+    /// Dropped last, so that the store is closed while it waits for a last scrape.
+    _metrics: Option<Endpoint>,
 }
 
 impl Session {
     pub(crate) fn open(config: &Config, metrics: Option<SocketAddr>) -> Result<Session> {
-        if let Some(address) = metrics {
-            let exporter =
-                PrometheusBuilder::new().with_http_listener(address).set_buckets(&DECISION_SECONDS);
-            exporter
-                .and_then(PrometheusBuilder::install)
-                .map_err(|cause| Exit::failed("--metrics-listen", cause))?;
-        }
-        let engine = Engine::open(config.clone())?;
         let signal = Arc::new(AtomicU8::new(0));
+        let metrics = metrics.map(|address| Endpoint::open(address, Arc::clone(&signal)));
+        let _metrics =
+            metrics.transpose().map_err(|cause| Exit::failed("--metrics-listen", cause))?;
+        let engine = Engine::open(config.clone())?;
         let listener = listen(engine.clone(), Arc::clone(&signal))
             .map_err(|cause| Exit::failed("signals", cause))?;
-        let mut session = Session { engine, forwarder: None, signal, listener: Some(listener) };
+        let mut session =
+            Session { engine, forwarder: None, signal, listener: Some(listener), _metrics };
         session.engine.serve()?;
         session.forwarder = remand_executors::forward(&session.engine, config)?;
         Ok(session)
