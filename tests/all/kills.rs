@@ -24,13 +24,21 @@ fn after_any_kills_each_record_is_in_its_place_exactly_once() {
 #[test]
 fn a_kill_while_the_store_is_first_made_does_no_harm() {
     for appears in ["errors", "errors/writers/t", "errors/writers/t/db-1"] {
-        let project = loader("", "");
-        project.write("in.csv", orders(5, |id| id == 2));
-        let running = project.start("killed", "load t in.csv");
-        wait_until("the store is begun", || (0..10_000).any(|_| project.path(appears).exists()));
-        drop(running);
-        project.run("load t in.csv").exits(0);
-        assert_loaded(&project, 5, |id| id == 2);
+        // A kill that comes after the database is whole proves nothing, and is tried again.
+        wait_until("a kill comes in time", || {
+            let project = loader("", "");
+            project.write("in.csv", orders(5, |id| id == 2));
+            let mut running = project.start("killed", "load t in.csv");
+            while !project.path(appears).exists() && !running.has_ended() {
+                std::thread::yield_now();
+            }
+            drop(running);
+            let has = |name: &str| project.path(&format!("errors/writers/t/{name}")).exists();
+            let came_in_time = has("db-1.incomplete") || !has("db-1");
+            project.run("load t in.csv").exits(0);
+            assert_loaded(&project, 5, |id| id == 2);
+            came_in_time
+        });
     }
 }
 
@@ -134,8 +142,9 @@ fn half_a_record_from_a_pipe_that_the_same_signal_ended_is_not_loaded() {
     let project = loader("", "");
     let mut load = LiveLoad::start(&project, "");
     load.send("1,cut,12");
-    // The worse order: the pipe ends first.
+    // The worse order: the pipe ends first, by enough for a load that believed it to commit.
     drop(load.0.0.stdin.take());
+    std::thread::sleep(std::time::Duration::from_millis(250));
     load.0.signal(Signal::INT);
     assert_eq!(load.0.wait().code(), Some(130));
     assert_eq!(numbers(&project.written(), "id"), [0]);

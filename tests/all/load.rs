@@ -124,3 +124,18 @@ fn each_type_is_written_in_one_spelling() {
     });
     assert_eq!(project.written(), [right]);
 }
+
+#[test]
+fn the_report_says_how_many_rows_were_evicted_and_its_parts_add_up() {
+    let project = loader("", "[store]\nmax_size = '100KB'\nwhen_full = 'evict'");
+    project.write("in.csv", orders(2001, |id| id > 1));
+    let report = project.json("load t in.csv");
+    let kept = project.errors("").len() as u64;
+    assert_eq!((report["evicted"].as_u64(), kept < 2000), (Some(2000 - kept), true));
+
+    project.write("next.csv", orders(2001, |id| id > 1));
+    let report = project.run("load t next.csv").exits(0).says("(evicted)").out;
+    let counts =
+        report.lines().filter_map(|line| line.split_whitespace().next()?.parse::<u64>().ok());
+    assert_eq!(counts.sum::<u64>(), 2000, "{report}");
+}

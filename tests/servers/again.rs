@@ -1,9 +1,12 @@
 //! Running a job again, into PostgreSQL or from a stream.
 
-use remand_tests::support::{HEADER, counts, loader_into, numbers, orders, rules, texts};
-use remand_tests::{Finished, Postgres, Project, Signal, wait_until};
+use remand_tests::support::{
+    HEADER, counts, loader_into, numbers, orders, rules, texts, wait_for_rows,
+};
+use remand_tests::{Finished, Nats, Postgres, Project, Signal, wait_until};
 
 use crate::postgres::{assert_each_once, row_count, server_with};
+use crate::stream::{consumer, messages, stop, wait_until_acknowledged};
 
 const KEYED: &str = "CREATE TABLE orders (id int PRIMARY KEY, name text, amount numeric(10,2))";
 
@@ -202,4 +205,78 @@ fn a_replay_that_escalates_leaves_the_rows_past_it_untouched() {
     project.run("replay t --edited fixed").exits(3);
     let after = project.errors("--column amount");
     assert_eq!((&after[0]["status"], &after[1..]), (&"dismissed".into(), &before[1..]));
+}
+
+/// Runs a worker until the stream has nothing left for it.
+fn consume_all(project: &Project, nats: &Nats) {
+    let worker = project.start("worker", "consume t");
+    wait_until_acknowledged(nats);
+    stop(worker);
+}
+
+#[test]
+fn the_rows_of_an_escalated_message_never_send_it_twice() {
+    for then in ["it goes through", "it is replayed first", "it is recorded", "it is dropped"] {
+        let nats = Nats::new(1);
+        nats.publish(messages(1..=3, |id| id == 2));
+        let project = consumer(&nats, "policy = 'builtin:escalate'", "");
+        (0..2).for_each(|_| _ = project.run("consume t").exits(3));
+        match then {
+            "it is recorded" => project.reconfigure("escalate", "standard"),
+            "it is dropped" => project.reconfigure("escalate", "drop"),
+            _ => accept_na(&project),
+        }
+        if then == "it is replayed first" {
+            assert_eq!(project.json("replay t")["resolved"], 1);
+        }
+        consume_all(&project, &nats);
+        if then == "it is recorded" {
+            accept_na(&project);
+            assert_eq!(project.json("replay t")["resolved"], 1);
+        }
+        let mut ids = numbers(&project.written(), "id");
+        ids.sort_unstable();
+        assert_eq!(ids, if then == "it is dropped" { &[1, 3][..] } else { &[1, 2, 3] }, "{then}");
+        assert_eq!(project.errors("--status open").len(), 0, "{then}");
+    }
+}
+
+#[test]
+fn a_table_is_replayed_beside_its_worker_into_the_same_file() {
+    let nats = Nats::new(1);
+    nats.publish(messages(1..=400, |id| id % 2 == 0));
+    let project = consumer(&nats, "", "batch_size = 10");
+    let worker = project.start("worker", "consume t");
+    wait_for_rows(&project, 200);
+    accept_na(&project);
+
+    let mut replay = project.start("replay", "replay t --rate 100");
+    wait_until("the replay has begun", || project.read("out.jsonl").contains(":2,"));
+    nats.publish(messages(401..=2000, |_| false));
+    assert_eq!(replay.wait().code(), Some(0), "{}", project.read("replay.err"));
+    wait_until_acknowledged(&nats);
+    stop(worker);
+    let mut ids = numbers(&project.written(), "id");
+    ids.sort_unstable();
+    assert!(ids.into_iter().eq(1..=2000));
+    assert_eq!(project.errors("--status resolved").len(), 200);
+}
+
+#[test]
+fn a_large_message_is_kept_whole_and_a_cut_or_masked_one_is_fetched_again() {
+    let message = format!(r#"{{"id":1,"name":"{}","amount":"n/a"}}"#, "x".repeat(70_000));
+    for table in ["", "settings.keep_bytes = 20", "store_values = false"] {
+        let nats = Nats::new(1);
+        nats.publish([&message, &message.replace(":1,", ":2,")]);
+        let project = consumer(&nats, table, "");
+        consume_all(&project, &nats);
+        assert_eq!(project.errors("")[0]["payload"] == *message, table.is_empty());
+
+        nats.request("$JS.API.STREAM.MSG.DELETE.ORDERS", r#"{"seq":2}"#).unwrap();
+        accept_na(&project);
+        let replayed = project.run("replay t").exits(0);
+        assert_eq!(replayed.err.contains("ORDERS no longer has"), !table.is_empty());
+        assert_eq!(project.written().len(), if table.is_empty() { 2 } else { 1 });
+        assert_eq!(project.written()[0]["name"].as_str().unwrap().len(), 70_000);
+    }
 }

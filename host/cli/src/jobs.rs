@@ -1,24 +1,18 @@
 //! The commands that move records: `load`, `consume` and `replay`.
 
-use std::cmp::Reverse;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
 
 use clap::Args;
-use remand::Filter;
-use remand_executors::{Counts, IfLoaded, LoadOptions, Loaded, Pipeline, ReplayOptions, Replayed};
-use remand_terminal::tell;
+use remand::{Config, WriterStatus};
+use remand_executors::{IfLoaded, LoadOptions, Loaded, Pipeline, ReplayOptions};
 
 use crate::cli::Context;
 use crate::errors::{Filters, read_edited};
 use crate::exit::{Exit, Result};
-use crate::output::shell_word;
 use crate::progress::Progress;
 use crate::session::Session;
-
-const TOP_CAUSES: usize = 5;
-const OUTDATED: &str = "error rows dismissed, as later records of their keys were written";
+use crate::tally::{Tally, report_replay};
 
 /// Load CSV or JSON Lines into a table's sink, handing bad records to its policy
 ///
@@ -104,36 +98,19 @@ fn positive(text: &str) -> std::result::Result<f64, &'static str> {
     text.parse().ok().filter(|rate: &f64| *rate > 0.0).ok_or("expected a number above 0")
 }
 
-/// Opens the store under `writer`, which is what keeps two loads or replays of one table apart.
-fn start(
-    context: &Context,
-    table: &str,
-    writer: &str,
-    metrics: Option<SocketAddr>,
-) -> Result<(Session, Pipeline)> {
+/// The config for a job under `writer`, a name that keeps two loads or replays of one table apart.
+fn configure(context: &Context, table: &str, writer: &str) -> Result<(Config, Pipeline)> {
     let mut config = context.config()?;
     writer.clone_into(&mut config.store.writer);
     let pipeline = Pipeline::open(&config, table)?;
-    Ok((Session::open(&config, metrics)?, pipeline))
-}
-
-/// A stream's worker may hold the table's name, and a replay makes no rows of its own.
-fn start_beside_a_worker(context: &Context, table: &str) -> Result<(Session, Pipeline)> {
-    let mut config = context.config()?;
-    table.clone_into(&mut config.store.writer);
-    let pipeline = Pipeline::open(&config, table)?;
-    let is_taken = |writer: &remand::WriterStatus| writer.writer == table && writer.pid.is_some();
-    if pipeline.has_stream() && context.errors()?.status()?.iter().any(is_taken) {
-        config.store.writer = format!("{table}-replay");
-    }
-    Ok((Session::open(&config, None)?, pipeline))
+    Ok((config, pipeline))
 }
 
 impl Load {
     pub(crate) fn run(self, context: &mut Context) -> Result {
-        let (session, pipeline) =
-            start(context, &self.table, &self.table, self.job.metrics_listen)?;
-        let started = SystemTime::now();
+        let (config, pipeline) = configure(context, &self.table, &self.table)?;
+        let session = Session::open(&config, self.job.metrics_listen)?;
+        let tally = Tally::start(&session.engine, &config, &self.table)?;
         let files = if self.files.is_empty() { vec!["-".into()] } else { self.files };
         let if_loaded = match (self.force, self.go_on, self.new) {
             (true, ..) => IfLoaded::Force,
@@ -158,11 +135,7 @@ impl Load {
         let result = result.map_err(|error| session.exit(error));
         let never_began =
             counts.read == 0 && matches!(result, Err(Exit::Usage(_) | Exit::Failed(_)));
-        let reported = if never_began {
-            Ok(())
-        } else {
-            report(context, &session, &self.table, counts, started)
-        };
+        let reported = if never_began { Ok(()) } else { tally.report(context, counts) };
         result.and(reported)
     }
 }
@@ -170,65 +143,14 @@ impl Load {
 impl Consume {
     pub(crate) fn run(self, context: &mut Context) -> Result {
         let worker = self.worker.as_ref().unwrap_or(&self.table);
-        let (session, pipeline) = start(context, &self.table, worker, self.job.metrics_listen)?;
-        let (started, job) = (SystemTime::now(), self.job.name.unwrap_or_default());
+        let (config, pipeline) = configure(context, &self.table, worker)?;
+        let session = Session::open(&config, self.job.metrics_listen)?;
+        let tally = Tally::start(&session.engine, &config, &self.table)?;
+        let job = self.job.name.unwrap_or_default();
         let (counts, result) = remand_executors::consume(&session.engine, &pipeline, &job)?;
-        let reported = report(context, &session, &self.table, counts, started);
+        let reported = tally.report(context, counts);
         result.map_err(|error| session.exit(error)).and(reported)
     }
-}
-
-fn report(
-    context: &mut Context,
-    session: &Session,
-    table: &str,
-    counts: Counts,
-    started: SystemTime,
-) -> Result {
-    if context.out.wants_json {
-        return context.out.json(&counts);
-    }
-    let Counts { read, written, recorded, dropped, retried, repaired, blank, outdated } = counts;
-    let others = [
-        (retried, "retried"),
-        (repaired, "repaired"),
-        (blank, "blank, not counted"),
-        (outdated, OUTDATED),
-    ];
-    let others: String = others
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, what)| format!("; {count} {what}"))
-        .collect();
-    context.out.line(format_args!(
-        "{table}: {read} read, {written} written, {recorded} recorded, {dropped} dropped{others}"
-    ))?;
-    if recorded == 0 {
-        return Ok(());
-    }
-    // A row's time is rounded down to its millisecond.
-    let this_run = Filter::new()
-        .table(table)
-        .status(remand::Status::Open)
-        .since(started - Duration::from_millis(1));
-    let causes = session.engine.errors().summary(&this_run)?.causes;
-    list_top_causes(context, causes.into_iter().map(|it| (it.rows, it.code, it.column)))?;
-    let command = format!("{} errors list --table {}", context.remand(), shell_word(table));
-    context.out.line(format_args!("See them with: {command}"))
-}
-
-/// Each cause is its rows, its code and its column.
-fn list_top_causes(
-    context: &mut Context,
-    causes: impl Iterator<Item = (u64, String, Option<String>)>,
-) -> Result {
-    let mut causes: Vec<_> = causes.collect();
-    causes.sort_by_key(|(rows, ..)| Reverse(*rows));
-    causes.truncate(TOP_CAUSES);
-    let line = |(rows, code, column): (u64, String, Option<String>)| {
-        [format!("{rows:>8}"), code, column.unwrap_or_default()]
-    };
-    context.out.table(&[], causes.into_iter().map(line))
 }
 
 impl Replay {
@@ -238,7 +160,13 @@ impl Replay {
         if self.filters.status.is_some_and(|status| status != remand::Status::Open) {
             return Err(Exit::Usage("only open rows can be replayed; leave --status out".into()));
         }
-        let (session, pipeline) = start_beside_a_worker(context, &self.table)?;
+        let (mut config, pipeline) = configure(context, &self.table, &self.table)?;
+        // A stream's worker may have the table's name, and a replay makes no rows of its own.
+        let has_name = |it: &WriterStatus| it.writer == self.table && it.pid.is_some();
+        if pipeline.has_stream() && context.errors()?.status()?.iter().any(has_name) {
+            config.store.writer += "-replay";
+        }
+        let session = Session::open(&config, None)?;
         let options = ReplayOptions {
             keep_existing: self.keep_existing,
             filter,
@@ -251,38 +179,6 @@ impl Replay {
             .map_err(|error| session.exit(error))?;
 
         let stopped = report.stopped.take().map_or(Ok(()), |error| Err(session.exit(error)));
-        let Replayed { replayed, resolved, failed, skipped, .. } = report;
-        let dry = if self.dry_run { " (dry run)" } else { "" };
-        let text = format!(
-            "{}{dry}: {replayed} replayed, {resolved} resolved, {failed} failed, {skipped} skipped",
-            self.table
-        );
-        let mut reported = context.out.report(&report, text);
-        if !context.out.wants_json && failed > 0 {
-            let causes = report
-                .failed_because
-                .into_iter()
-                .map(|((code, column), rows)| (rows, code.to_owned(), column));
-            reported = reported.and_then(|()| list_top_causes(context, causes));
-        }
-        for (why, count) in &report.skipped_because {
-            tell(format_args!("note: {count} skipped: {why}"));
-        }
-        let replaces = if self.dry_run { "would replace" } else { "replaced" };
-        let notes = [
-            (report.sent_before, "open rows are not sent, as the sink has had their records"),
-            (report.outdated, OUTDATED),
-            (
-                report.replaced,
-                &format!(
-                    "resolved rows {replaces} a row with their key, which may be newer; --keep-existing \
-                 skips such rows"
-                ),
-            ),
-        ];
-        for (count, what) in notes.iter().filter(|(count, _)| *count > 0) {
-            tell(format_args!("note: {count} {what}"));
-        }
-        stopped.and(reported)
+        stopped.and(report_replay(context, &self.table, &report, self.dry_run))
     }
 }

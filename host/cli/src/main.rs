@@ -12,6 +12,7 @@ mod progress;
 mod session;
 mod sql;
 mod status;
+mod tally;
 
 use std::process::ExitCode;
 

@@ -1,16 +1,14 @@
-//! From an error row back to its whole record, and to the way in which that is read.
+//! From an error row back to the way in which its record is read.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use remand::Row;
 
 use crate::batch::Provenance;
-use crate::input_file::InputFile;
 use crate::pipeline::Pipeline;
-use crate::read::{Dialect, Flaw, Layout, Records};
+use crate::read::{Dialect, Layout};
 use crate::saved::{self, READING};
-use crate::settings::{Charset, Format, Settings};
+use crate::settings::Format;
 
 /// Why a row is skipped.
 pub(crate) type Skip = String;
@@ -19,9 +17,6 @@ pub(crate) struct Finder<'a> {
     pipeline: &'a Pipeline,
     /// For the rows read alike that came last.
     provenance: Option<(Row, Result<Arc<Provenance>, Skip>)>,
-    /// A file being read again, and the last line taken from it. Rows come in order of line, so
-    /// one pass finds them all.
-    reread: Option<(String, Records, u64)>,
 }
 
 pub(crate) fn are_read_alike(one: &Row, other: &Row) -> bool {
@@ -30,22 +25,11 @@ pub(crate) fn are_read_alike(one: &Row, other: &Row) -> bool {
 
 impl<'a> Finder<'a> {
     pub(crate) fn new(pipeline: &'a Pipeline) -> Finder<'a> {
-        Finder { pipeline, provenance: None, reread: None }
+        Finder { pipeline, provenance: None }
     }
 
-    pub(crate) fn find(
-        &mut self,
-        row: &Row,
-        edited: Option<&[u8]>,
-    ) -> Result<(Arc<Provenance>, Vec<u8>), Skip> {
-        if row.payload.is_none() && !row.redacted {
-            return Err("they are failures of the sink, not of a record; dismiss them".into());
-        }
-        let from = self.provenance(row)?;
-        let record = match edited.or(row.replay_payload()) {
-            Some(record) => Cow::Borrowed(record),
-            None => Cow::Owned(self.read_again(row, &from.decoder.layout)?),
-        };
+    /// One of a row's records, as `from` can decode it.
+    pub(crate) fn as_text(&self, record: &[u8], from: &Provenance) -> Vec<u8> {
         // A record that failed as UTF-8 is read in the encoding that has been declared since.
         let declared = self
             .pipeline
@@ -54,14 +38,14 @@ impl<'a> Finder<'a> {
             .map(|charset| charset.0)
             .filter(|it| it.is_ascii_compatible());
         let undecoded = from.decoder.layout.encoding == encoding_rs::UTF_8.name()
-            && str::from_utf8(&record).is_err();
+            && str::from_utf8(record).is_err();
         let decoded = declared
             .filter(|_| undecoded)
-            .and_then(|it| it.decode_without_bom_handling_and_without_replacement(&record));
-        Ok((from, decoded.map_or_else(|| record.to_vec(), |text| text.as_bytes().to_vec())))
+            .and_then(|it| it.decode_without_bom_handling_and_without_replacement(record));
+        decoded.map_or_else(|| record.to_vec(), |text| text.as_bytes().to_vec())
     }
 
-    fn provenance(&mut self, row: &Row) -> Result<Arc<Provenance>, Skip> {
+    pub(crate) fn provenance(&mut self, row: &Row) -> Result<Arc<Provenance>, Skip> {
         if let Some((_, known)) =
             self.provenance.as_ref().filter(|(like, _)| are_read_alike(like, row))
         {
@@ -103,44 +87,5 @@ impl<'a> Finder<'a> {
             dialect: Dialect { quote: settings.quote.0.and(saved.dialect.quote), ..saved.dialect },
             ..saved
         })
-    }
-
-    /// A cut or redacted payload is never sent as it is: a cut `12345` still parses as `123`.
-    fn read_again(&mut self, row: &Row, layout: &Layout) -> Result<Vec<u8>, Skip> {
-        let kept = if row.redacted { "redacted" } else { "truncated" };
-        let (Some(name), Some(line)) = (&row.source, row.line) else {
-            return Err(format!("their payload is {kept}, and they have no file to read again"));
-        };
-        let gone = || format!("their payload is {kept}, and {name} is gone or has changed");
-        let mut records = match self.reread.take() {
-            Some((open, records, last)) if open == *name && last < line => records,
-            _ => self.open(name, layout).ok_or_else(gone)?,
-        };
-        let found = loop {
-            match records.next() {
-                Ok(Some(record)) if record.line < line => {}
-                Ok(Some(record)) if record.line == line => match record.flaw {
-                    Some(Flaw::TooLarge { len, .. }) if len == row.payload_len => {
-                        let max = self.pipeline.settings.max_record;
-                        break Err(format!("they are still larger than max_record ({max})"));
-                    }
-                    _ if row.is_original(record.bytes) => break Ok(record.bytes.to_vec()),
-                    _ => break Err(gone()),
-                },
-                _ => break Err(gone()),
-            }
-        };
-        self.reread = Some((name.clone(), records, line));
-        found
-    }
-
-    fn open(&self, name: &str, layout: &Layout) -> Option<Records> {
-        let file = InputFile::unplaced(&self.pipeline.config.resolve(name))
-            .ok()
-            .filter(|file| file.size.is_some())?;
-        let encoding = Charset::try_from(layout.encoding.clone()).ok();
-        let settings =
-            Settings { encoding, compression: None, ..Settings::clone(&self.pipeline.settings) };
-        Some(Records::in_layout(file.text(&settings).ok()?, layout, &settings))
     }
 }

@@ -14,9 +14,11 @@ use crate::read::{self, Input, Opened};
 use crate::settings::Settings;
 
 const STANDARD_INPUT: &str = "-";
-/// Ctrl-C also kills whatever feeds a pipe, perhaps in mid-record. So the end of a pipe is believed
-/// only once our own signal has had this long to stop the load.
+/// Ctrl-C also kills whatever feeds a pipe. So the end of a pipe is believed only once our own
+/// signal has had this long to stop the load.
 const SIGNAL_GRACE: Duration = Duration::from_millis(100);
+/// More is at stake if the pipe ends within a line, as half a record may be loaded.
+const SIGNAL_GRACE_IN_MID_LINE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(crate) struct InputFile {
@@ -85,7 +87,11 @@ impl InputFile {
         };
         self.bytes_read.store(0, Relaxed);
         let is_pipe = self.size.is_none();
-        let watched = Watched { bytes, count: Arc::clone(&self.bytes_read), doubts_end: is_pipe };
+        let watched = Watched {
+            bytes,
+            count: Arc::clone(&self.bytes_read),
+            grace: is_pipe.then_some(SIGNAL_GRACE),
+        };
         Input::open(Box::new(watched), is_pipe, settings).map_err(|cause| self.unreadable(cause))
     }
 
@@ -118,14 +124,18 @@ impl InputFile {
 struct Watched {
     bytes: Box<dyn Read + Send>,
     count: Arc<AtomicU64>,
-    doubts_end: bool,
+    /// How long to doubt the end, if it comes now.
+    grace: Option<Duration>,
 }
 
 impl Read for Watched {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let count = self.bytes.read(out)?;
-        if count == 0 && std::mem::take(&mut self.doubts_end) {
-            std::thread::sleep(SIGNAL_GRACE);
+        match (out[..count].last(), &mut self.grace) {
+            (Some(b'\n'), Some(grace)) => *grace = SIGNAL_GRACE,
+            (Some(_), Some(grace)) => *grace = SIGNAL_GRACE_IN_MID_LINE,
+            (None, grace) => grace.take().into_iter().for_each(std::thread::sleep),
+            (Some(_), None) => {}
         }
         self.count.fetch_add(count as u64, Relaxed);
         Ok(count)

@@ -77,9 +77,10 @@ impl<'a> OpenKeys<'a> {
         let open = Filter::new().table(&self.pipeline.table).status(Status::Open);
         for row in self.errors.rows(&open) {
             let row = row?;
-            let found = row.replay_payload().and_then(|kept| finder.find(&row, Some(kept)).ok());
-            if let Some((from, record)) = found
-                && let Some(key) = from.decoder.key(&record, &[], &self.columns)
+            if let Some(record) = row.replay_payload()
+                && let Ok(from) = finder.provenance(&row)
+                && let Some(key) =
+                    from.decoder.key(&finder.as_text(record, &from), &[], &self.columns)
             {
                 let position = row.line.or(row.sequence).unwrap_or(0);
                 self.add(&key, Standing::new(Some(row.id), &from, position));

@@ -2,29 +2,30 @@
 
 mod correction;
 mod existing;
+mod history;
 mod options;
 mod order;
 mod receipts;
 mod records;
 mod report;
+mod reread;
 mod source;
 
-use std::collections::HashMap;
-
-use remand::{Engine, Filter, Status};
+use remand::{Engine, Status};
 
 pub use correction::Correction;
 pub use options::ReplayOptions;
 pub use report::Replayed;
 
 use self::existing::ExistingKeys;
+use self::history::History;
 use self::order::InSourceOrder;
 use self::receipts::Receipts;
-use self::source::{History, RowSource};
+use self::source::RowSource;
 use crate::batch::State;
 use crate::deliver::{Counts, Delivery, Source};
 use crate::error::{Error, Result};
-use crate::load::{self, Checkpoint};
+use crate::load;
 use crate::pipeline::Pipeline;
 use crate::saved::{lock_replays, replay_key};
 use crate::sink::Mode;
@@ -46,8 +47,8 @@ pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> R
     let (receipts, own_receipts) = Receipts::read(&mut delivery, &key)?;
     let Some(newest) = newest else { return Ok(Replayed::default().with_unused(&options)) };
     let filter = filter.ids(uuid::Uuid::nil().into(), newest.id);
-    let history = read_history(&mut delivery, receipts)?;
-    let sent_before = catch_up(&delivery, &history, &filter, mode)?;
+    let history = History::read(&mut delivery, receipts)?;
+    let sent_before = history.catch_up(&delivery, &filter, mode)?;
 
     let loaded_at_once = pipeline.settings.batch_size.unwrap_or(0).max(load::BATCH_SIZE);
     let rows = InSourceOrder::new(errors.rows(&filter), loaded_at_once);
@@ -59,39 +60,6 @@ pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> R
     let (replayed, resolved, failed) = (read, written, read - written);
     let report = Replayed { replayed, resolved, failed, outdated, stopped, ..source.report };
     Ok(report.with_unused(&source.options))
-}
-
-fn read_history(delivery: &mut Delivery<'_>, mut receipts: Receipts) -> Result<History> {
-    let prefix = Checkpoint::key_prefix(delivery.table.name());
-    let saved = delivery.with_sink(|sink| sink.saved_under(&prefix))?;
-    let loads = saved.iter().filter_map(|(key, saved)| {
-        let file = key.strip_prefix(&prefix)?;
-        Some((file.to_owned(), Checkpoint::read(saved, file)))
-    });
-    let loads: HashMap<_, _> = loads.collect();
-    let followups = || loads.values().flatten().map(|load| &load.followup);
-    receipts.followup.outdated.extend(followups().flat_map(|it| it.outdated.iter()));
-    receipts.followup.repaired.extend(followups().flat_map(|it| it.repaired.iter()));
-    Ok(History { receipts, loads })
-}
-
-/// Tells the store what it has missed of earlier commits. Returns how many rows were sent before.
-fn catch_up(delivery: &Delivery<'_>, history: &History, open: &Filter, mode: Mode) -> Result<u64> {
-    let (errors, mut changes, mut sent) = (delivery.engine.errors(), delivery.table.replay(), 0);
-    if !history.receipts.sent.is_empty() || !history.receipts.followup.repaired.is_empty() {
-        for row in errors.rows(open) {
-            let row = row?;
-            if history.is_in_sink(&row) {
-                changes.succeeded(row.id);
-                sent += 1;
-            }
-        }
-    }
-    if mode == Mode::Write {
-        changes.commit()?;
-        history.receipts.followup.dismiss_outdated(&errors)?;
-    }
-    Ok(sent)
 }
 
 fn send(

@@ -1,6 +1,7 @@
 //! Open rows as the loop's source.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::borrow::Cow;
+use std::collections::{HashSet, VecDeque};
 use std::iter::Peekable;
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,27 +9,21 @@ use std::time::{Duration, Instant};
 
 use remand::{Attempts, Engine, Failure, Mark, Outcome, Replay, Row, RowId, Table};
 
+use super::history::History;
 use super::options::ReplayOptions;
 use super::order::InSourceOrder;
 use super::receipts::{Receipts, receipt};
 use super::report::Replayed;
+use super::reread::Rereader;
 use crate::batch::{Batch, Cause, Provenance};
 use crate::deliver::{Counts, Part, Source, check_shutdown};
 use crate::error::Result;
 use crate::finder::{Finder, Skip, are_read_alike};
-use crate::load::Checkpoint;
 use crate::pipeline::Pipeline;
 use crate::set::Set;
 
 const BATCH_SIZE: usize = 4096;
 const PACE_STEP: Duration = Duration::from_millis(50);
-
-/// What the sink knows of the table's earlier jobs.
-pub(super) struct History {
-    pub(super) receipts: Receipts,
-    /// The checkpoint of each file's load.
-    pub(super) loads: HashMap<String, Result<Checkpoint>>,
-}
 
 pub(super) struct RowSource<'a> {
     engine: &'a Engine,
@@ -37,6 +32,7 @@ pub(super) struct RowSource<'a> {
     pub(super) options: ReplayOptions,
     rows: Peekable<InSourceOrder>,
     finder: Finder<'a>,
+    rereader: Rereader<'a>,
     history: History,
     /// The receipts in this store's own checkpoint.
     own_receipts: Set,
@@ -73,6 +69,7 @@ impl<'a> RowSource<'a> {
         RowSource {
             rows: rows.peekable(),
             finder: Finder::new(pipeline),
+            rereader: Rereader::new(pipeline),
             sent_messages: HashSet::new(),
             batch_size: batch_size.min(by_rate).max(1),
             started: Instant::now(),
@@ -120,17 +117,16 @@ impl<'a> RowSource<'a> {
     fn find(&mut self, row: &Row) -> std::result::Result<Found, Skip> {
         let correction = self.options.edited.as_mut().and_then(|all| all.remove(&row.id));
         let edited = correction.map_or(Ok(None), |correction| correction.of(row))?;
-        let source = row.source.as_deref().unwrap_or_default();
-        match self.history.loads.get(source).filter(|_| row.payload.is_some() || row.redacted) {
-            Some(Ok(load)) if load.will_read_again(row) => {
-                return Err(format!(
-                    "the load of {source} is unfinished and will read them again; run it"
-                ));
-            }
-            Some(Err(unreadable)) => return Err(unreadable.to_string()),
-            _ => {}
+        if row.payload.is_none() && !row.redacted {
+            return Err("they are failures of the sink, not of a record; dismiss them".into());
         }
-        let (from, record) = self.finder.find(row, edited.as_deref())?;
+        self.history.check_load(row)?;
+        let from = self.finder.provenance(row)?;
+        let record = match edited.as_deref().or(row.replay_payload()) {
+            Some(record) => Cow::Borrowed(record),
+            None => Cow::Owned(self.rereader.read_again(row, &from.decoder.layout)?),
+        };
+        let record = self.finder.as_text(&record, &from);
         Ok(Found { from, record, edited })
     }
 
@@ -163,17 +159,6 @@ struct Found {
     from: Arc<Provenance>,
     record: Vec<u8>,
     edited: Option<Vec<u8>>,
-}
-
-impl History {
-    /// Whether the row is open only because its store has missed what a commit made of it.
-    pub(super) fn settles(&self, row: &Row) -> bool {
-        self.is_in_sink(row) || self.receipts.followup.outdated.has_row(row.id)
-    }
-
-    pub(super) fn is_in_sink(&self, row: &Row) -> bool {
-        self.receipts.has(row) || self.receipts.followup.repaired.has_row(row.id)
-    }
 }
 
 impl Source for RowSource<'_> {
