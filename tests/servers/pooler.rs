@@ -1,16 +1,95 @@
 //! PostgreSQL behind PgBouncer.
 
-use remand_tests::Finished;
-use remand_tests::pgbouncer::PgBouncer;
+use std::io::Write;
+use std::process::Stdio;
 
-use crate::postgres::{TABLE, server_with};
+use remand_tests::pgbouncer::PgBouncer;
+use remand_tests::support::{HEADER, loader_into, orders};
+use remand_tests::{Finished, Postgres, Project, Running, wait_until};
+
+use crate::postgres::{TABLE, assert_each_once, server_with};
+
+fn loader_through(pooler: &PgBouncer, server: &Postgres, table: &str, load: &str) -> Project {
+    let mut project = loader_into(server, table, load);
+    project.set_env("PG", pooler.url());
+    project
+}
+
+#[track_caller]
+fn sql(pooler: &PgBouncer, sql: &str) -> String {
+    Finished::of(pooler.psql().args(["-c", sql])).exits(0).out.trim_end().to_owned()
+}
 
 #[test]
-fn the_pooler_leads_to_its_server_in_each_mode() {
+fn loads_that_share_connections_each_write_into_their_own_table() {
+    let server = Postgres::new();
+    for (mode, settings) in [
+        ("transaction", "default_pool_size = 1"),
+        ("transaction", "default_pool_size = 2\nserver_round_robin = 1"),
+        ("session", ""),
+    ] {
+        let pooler = PgBouncer::new(&server, mode, settings);
+        let tables = [("a", ""), ("b", ""), ("c", ", key = ['id']"), ("d", ", key = ['id']")];
+        server.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
+        let loads = tables.map(|(table, key)| {
+            server.sql(&format!(
+                "CREATE TABLE {table} (id int PRIMARY KEY CHECK (id % 50 > 0), name text, amount numeric)"
+            ));
+            let project = loader_through(&pooler, &server, "", "batch_size = 10");
+            project.reconfigure("'orders'", &format!("'{table}'{key}"));
+            let records: String = (1..=300).map(|id| format!("{id},{table},1\n")).collect();
+            project.write("in.csv", format!("{HEADER}{records}"));
+            (project.start("load", "load t in.csv"), project, table)
+        });
+        for (mut load, project, table) in loads {
+            assert_eq!(load.wait().code(), Some(0), "{}", project.read("load.err"));
+            let held = server.sql(&format!("SELECT name, count(*) FROM {table} GROUP BY name"));
+            assert_eq!((held, project.errors("").len()), (format!("{table}|294"), 6));
+        }
+    }
+}
+
+#[test]
+fn statement_mode_and_a_wrong_login_are_refused_by_name() {
     let server = server_with(TABLE);
-    for mode in ["session", "transaction", "statement"] {
-        let pooler = PgBouncer::new(&server, mode, "default_pool_size = 1");
-        Finished::of(pooler.psql().args(["-c", "TABLE orders"])).exits(0);
-        assert!(pooler.admin("SHOW POOLS").contains(mode));
+    let pooler = PgBouncer::new(&server, "statement", "");
+    let mut project = loader_through(&pooler, &server, "", "");
+    project.write("in.csv", orders(3, |_| false));
+    project.run("check").exits(2).says("set its pool_mode");
+    project.run("load t in.csv").exits(3).says("statement mode");
+    assert_each_once(&server, 0);
+    project.set_env("PG", pooler.url().replace(Postgres::PASSWORD, "wrong"));
+    project.run("load t in.csv").exits(3).says("sink.denied");
+}
+
+#[test]
+fn a_pooler_without_a_free_connection_is_waited_for() {
+    let server = server_with(TABLE);
+    for (settings, words) in [
+        ("default_pool_size = 1\nquery_wait_timeout = 0.2", "query_wait_timeout"),
+        ("max_client_conn = 1", "max_client_conn"),
+    ] {
+        server.sql("TRUNCATE orders; DROP TABLE IF EXISTS remand_checkpoints");
+        let pooler = PgBouncer::new(&server, "transaction", "");
+        sql(&pooler, "SELECT 1");
+        let mut hog = Running::start(pooler.psql().stdin(Stdio::piped()));
+        writeln!(hog.0.stdin.as_mut().unwrap(), "BEGIN;").unwrap();
+        wait_until("the connection is taken", || {
+            server.sql("SELECT count(*) FROM pg_stat_activity WHERE state ~ 'in transaction'")
+                == "1"
+        });
+        for setting in settings.lines() {
+            pooler.admin(&format!("SET {}'", setting.replace("= ", "= '")));
+        }
+
+        let retries = "retry = { max_attempts = 1000, max_delay = '200ms' }";
+        let project = loader_through(&pooler, &server, retries, "");
+        project.write("in.csv", orders(3, |_| false));
+        let mut load = project.start("load", "load t in.csv");
+        wait_until("it is turned away", || project.read("load.err").contains(words));
+        drop(hog.0.stdin.take());
+        assert_eq!(load.wait().code(), Some(0), "{}", project.read("load.err"));
+        assert_each_once(&server, 3);
+        assert_eq!(project.errors("").len(), 0);
     }
 }

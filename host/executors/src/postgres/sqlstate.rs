@@ -1,14 +1,15 @@
-//! PostgreSQL's errors as failures, by SQLSTATE and never by message.
+//! PostgreSQL's errors as failures, by SQLSTATE. Only a pooler's are told by their message.
 
 use std::error::Error as _;
 use std::fmt::Write;
 
 use remand::Class::{self, Data, Fatal, Transient};
+use tokio_postgres::error::{DbError, SqlState};
 
 use crate::sink::SinkFailure;
 
 /// The first prefix that matches wins. What is not here is fatal.
-const CAUSES: [(&str, Class, &str); 36] = [
+const CAUSES: &[(&str, Class, &str)] = &[
     ("23502", Data, "sink.not_null"),
     ("23503", Data, "sink.foreign_key"),
     ("23505", Data, "sink.unique"),
@@ -35,6 +36,11 @@ const CAUSES: [(&str, Class, &str); 36] = [
     ("55P03", Transient, "sink.timeout"),
     ("57014", Transient, "sink.timeout"),
     ("25P03", Transient, "sink.timeout"),
+    ("25P04", Transient, "sink.timeout"),
+    // A transaction that outlived `old_snapshot_threshold`.
+    ("72000", Transient, "sink.timeout"),
+    // A foreign table's server is out of reach.
+    ("HV00N", Transient, "sink.unavailable"),
     ("08P01", Fatal, "sink.failed"),
     ("08", Transient, "sink.unavailable"),
     ("53", Transient, "sink.unavailable"),
@@ -51,6 +57,27 @@ const CAUSES: [(&str, Class, &str); 36] = [
     ("3F", Fatal, "sink.missing"),
 ];
 
+/// PgBouncer reports whatever it refuses as a protocol violation, in words that it never translates.
+/// The first that a message holds wins. What is not here is fatal.
+const POOLER_CAUSES: &[(&str, Class, &str)] = &[
+    ("query timeout", Transient, "sink.timeout"),
+    ("transaction timeout", Transient, "sink.timeout"),
+    // These are waits for a connection, such as `query_wait_timeout`, and no smaller write helps.
+    ("timeout", Transient, "sink.unavailable"),
+    ("no more connections", Transient, "sink.unavailable"),
+    ("connections exceeded", Transient, "sink.unavailable"),
+    ("server conn", Transient, "sink.unavailable"),
+    ("server login has been failing", Transient, "sink.unavailable"),
+    ("cannot connect", Transient, "sink.unavailable"),
+    ("connect failed", Transient, "sink.unavailable"),
+    ("shutting down", Transient, "sink.unavailable"),
+    ("is disabled", Transient, "sink.unavailable"),
+    ("database removed", Transient, "sink.unavailable"),
+    ("authentication failed", Fatal, "sink.denied"),
+    ("no such user", Fatal, "sink.denied"),
+    ("no such database", Fatal, "sink.missing"),
+];
+
 fn classify(sqlstate: &str) -> (Class, &'static str) {
     let cause = CAUSES.iter().find(|(prefix, ..)| sqlstate.starts_with(prefix));
     cause.map_or((Fatal, "sink.failed"), |(_, class, code)| (*class, code))
@@ -60,7 +87,8 @@ pub(crate) fn failure(error: &tokio_postgres::Error) -> SinkFailure {
     let Some(reported) = error.as_db_error() else { return unreported(error) };
     let sqlstate = reported.code().code();
     let (class, code) = classify(sqlstate);
-    let mut failure = SinkFailure::new(class, code, reported.message());
+    let mut failure = pooler_failure(reported)
+        .unwrap_or_else(|| SinkFailure::new(class, code, reported.message()));
     // A detail quotes the row, and a trigger may put it anywhere.
     failure.is_safe_to_show = class != Data && reported.where_().is_none();
     if let Some(detail) = reported.detail().filter(|_| !failure.is_safe_to_show) {
@@ -70,6 +98,21 @@ pub(crate) fn failure(error: &tokio_postgres::Error) -> SinkFailure {
     failure.attributes.extend(reported.constraint().map(|name| ("constraint", name.to_owned())));
     failure.columns.extend(reported.column().map(str::to_owned));
     failure
+}
+
+fn pooler_failure(reported: &DbError) -> Option<SinkFailure> {
+    // PostgreSQL itself always names the routine that raised an error.
+    if *reported.code() != SqlState::PROTOCOL_VIOLATION || reported.routine().is_some() {
+        return None;
+    }
+    let message = reported.message();
+    if message.contains("statement pooling") {
+        let message = "the pooler is in statement mode, which allows no transactions; \
+                       set its pool_mode to transaction or session, or connect past it";
+        return Some(SinkFailure::new(Fatal, "sink.connection", message));
+    }
+    let (_, class, code) = POOLER_CAUSES.iter().find(|(words, ..)| message.contains(words))?;
+    Some(SinkFailure::new(*class, code, format!("the pooler says: {message}")))
 }
 
 /// The server said nothing: the network failed, or the two sides could not agree.
@@ -89,8 +132,6 @@ fn unreported(error: &tokio_postgres::Error) -> SinkFailure {
 
 #[cfg(test)]
 mod tests {
-    use tokio_postgres::error::SqlState;
-
     use super::*;
 
     /// The driver's constants are generated from PostgreSQL's `errcodes.txt`.
@@ -135,7 +176,8 @@ mod tests {
 
     #[test]
     fn every_whole_state_in_the_table_exists() {
-        for (state, ..) in CAUSES.iter().filter(|(prefix, ..)| prefix.len() == 5) {
+        // The driver's list is older than PostgreSQL 17, which added 25P04.
+        for (state, ..) in CAUSES.iter().filter(|(it, ..)| it.len() == 5 && *it != "25P04") {
             assert!(!format!("{:?}", SqlState::from_code(state)).contains("Other"), "{state}");
         }
     }

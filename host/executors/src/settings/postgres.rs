@@ -14,4 +14,7 @@ pub(crate) struct PostgresSettings {
     pub(crate) key: Vec<String>,
     pub(crate) version: Option<String>,
     pub(crate) checkpoint_table: Option<String>,
+    /// A row that a trigger or a rule keeps out of the table counts as written elsewhere.
+    #[serde(default)]
+    pub(crate) triggers_route: bool,
 }

@@ -1,11 +1,26 @@
 //! A PostgreSQL table, loaded through COPY.
 //!
-//! A batch is one transaction, with a savepoint under each write, and its checkpoint is a row that
-//! commits with it. Each commit carries a fresh id: after a connection is lost during COMMIT, that
-//! id says whether it went through.
+//! Each write has a savepoint in its transaction, and the checkpoint is a row that commits with
+//! it. Each commit carries a fresh id: after a connection is lost during COMMIT, that id says
+//! whether it went through.
+//!
+//! A pooler may give each transaction another connection, so nothing outlives one: no prepared
+//! statement, temporary table, lock or setting.
 
+mod attempt;
+mod blame;
+mod catalog;
+mod checkpoints;
+mod columns;
+mod fit;
+mod incarnation;
+mod keys;
+mod plan;
+mod screen;
 mod session;
+mod stage;
 mod target;
+mod writer;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,14 +28,14 @@ use std::sync::Arc;
 use remand::{Class, Config, Engine};
 use tokio::runtime::Runtime;
 
+use self::attempt::{Attempt, fatal};
+use self::incarnation::Incarnation;
+use self::plan::Plan;
 use self::session::Session;
-use self::target::Plan;
-use super::{Begun, Mode, Saved, Sink, SinkError, SinkFailure};
+use super::{Begun, Mode, Saved, Sink, SinkError};
 use crate::error::{Error, Result};
-use crate::postgres::{self, Server, TableName};
+use crate::postgres::{self, Server};
 use crate::settings::{PostgresSettings, Settings};
-
-type Attempt<T> = std::result::Result<T, SinkError>;
 
 pub(crate) struct PostgresSink {
     /// Connected when first needed, and dropped after any failure that is no row's.
@@ -33,8 +48,10 @@ pub(crate) struct PostgresSink {
     engine: Option<Engine>,
     /// The commit id last seen under each key that was read.
     seen: HashMap<String, Option<String>>,
-    /// A commit that was sent and never answered.
-    in_doubt: Option<String>,
+    /// The id of each commit that was sent and never answered, by its key.
+    in_doubt: HashMap<String, String>,
+    /// The table as it was when this job first counted on rows being in it.
+    relied_on: Option<Incarnation>,
 }
 
 impl PostgresSink {
@@ -51,21 +68,7 @@ impl PostgresSink {
         let wrong_url = |problem| {
             config.error(&format!("{key}.url_env"), format!("{} {problem}", sink.url_env.0))
         };
-        let name = |field: &str, text| {
-            TableName::parse(text)
-                .map_err(|problem| config.error(&format!("{key}.{field}"), problem))
-        };
-        let plan = Plan {
-            table: name("table", &sink.table)?,
-            checkpoints: sink
-                .checkpoint_table
-                .as_deref()
-                .map(|text| name("checkpoint_table", text))
-                .transpose()?,
-            key: sink.key.clone(),
-            version: sink.version.clone(),
-            settings,
-        };
+        let plan = Plan::new(config, key, sink, settings)?;
         let server = Server::parse(&url).map_err(wrong_url)?;
         Ok(PostgresSink {
             session: None,
@@ -75,11 +78,12 @@ impl PostgresSink {
             mode,
             engine,
             seen: HashMap::new(),
-            in_doubt: None,
+            in_doubt: HashMap::new(),
+            relied_on: None,
         })
     }
 
-    /// Verifies the table, its columns and our grants, and changes nothing.
+    /// Verifies the table, runs a load's statements with no rows, and changes nothing.
     pub(crate) fn check(&mut self, config: &Config, key: &str) -> Result<()> {
         self.with_session(async |_| Ok(())).map_err(|error| match error {
             SinkError::Failed(failed) if failed.class == Class::Transient => {
@@ -101,18 +105,25 @@ impl PostgresSink {
                     self.session.insert(Session::open(&self.server, &self.plan, self.mode).await?)
                 }
             };
-            call(session).await
+            call(session).await.map_err(|error| session.explain(error))
         }))
+    }
+
+    fn settle_doubt(&mut self, key: &str) {
+        let committed = self.in_doubt.remove(key);
+        if let Some(seen) = self.seen.get_mut(key) {
+            *seen = committed;
+        }
     }
 }
 
 impl Sink for PostgresSink {
     fn saved(&mut self, key: &str) -> Attempt<Option<Saved>> {
-        let row = self.with_session(async |session| {
-            let row = session.begin(key).await?;
-            session.end().await.map(|()| row)
-        })?;
+        let (table, row) = self.with_session(async |session| session.saved(key).await)?;
         self.seen.insert(key.to_owned(), row.as_ref().map(|row| row.commit_id.clone()));
+        if row.is_some() {
+            self.relied_on.get_or_insert(table);
+        }
         Ok(row.map(|row| row.saved))
     }
 
@@ -120,18 +131,29 @@ impl Sink for PostgresSink {
         self.with_session(async |session| session.saved_under(prefix).await)
     }
 
+    fn has_keys(&mut self, keys: &[Vec<String>]) -> Attempt<Vec<bool>> {
+        self.with_session(async |session| session.has_keys(keys).await)
+    }
+
     fn begin(&mut self, key: &str) -> Attempt<Begun> {
-        let found =
-            self.with_session(async |session| session.begin(key).await)?.map(|row| row.commit_id);
-        if found.is_some() && found == self.in_doubt {
-            self.with_session(async |session| session.end().await)?;
+        let (table, row) = self.with_session(async |session| session.begin(key).await)?;
+        if self.relied_on.as_ref().is_some_and(|before| table.has_crashed_since(before)) {
+            let message = format!(
+                "PostgreSQL has crashed, which empties what is unlogged in {}; load its files again with --force",
+                self.plan.table
+            );
+            return Err(fatal("sink.conflict", message));
+        }
+        let found = row.map(|row| row.commit_id);
+        if found.is_some() && found.as_ref() == self.in_doubt.get(key) {
+            self.with_session(async |session| session.roll_back().await)?;
             self.settle_doubt(key);
             return Ok(Begun::AlreadyCommitted);
         }
-        self.in_doubt = None;
+        self.in_doubt.remove(key);
         if self.seen.get(key).is_some_and(|seen| *seen != found) {
             let message = "its checkpoint changed under this load: another one has the same source, or the database lost commits; run it again";
-            return Err(SinkFailure::new(Class::Fatal, "sink.conflict", message).into());
+            return Err(fatal("sink.conflict", message));
         }
         Ok(Begun::Open)
     }
@@ -145,8 +167,11 @@ impl Sink for PostgresSink {
         if self.mode == Mode::DryRun {
             return Ok(());
         }
-        let id = self.in_doubt.insert(uuid::Uuid::now_v7().to_string()).clone();
-        self.with_session(async |session| session.commit(key, checkpoint, &id).await)?;
+        let id = uuid::Uuid::now_v7().to_string();
+        let table = self.with_session(async |session| session.save(key, checkpoint, &id).await)?;
+        self.relied_on.get_or_insert(table);
+        self.in_doubt.insert(key.to_owned(), id);
+        self.with_session(async |session| session.commit().await)?;
         self.settle_doubt(key);
         Ok(())
     }
@@ -155,20 +180,5 @@ impl Sink for PostgresSink {
         // The connection closes when the runtime next runs, and the server then rolls back.
         self.session = None;
         self.runtime.block_on(tokio::task::yield_now());
-    }
-}
-
-impl PostgresSink {
-    fn settle_doubt(&mut self, key: &str) {
-        let committed = self.in_doubt.take();
-        if let Some(seen) = self.seen.get_mut(key) {
-            *seen = committed;
-        }
-    }
-}
-
-impl From<tokio_postgres::Error> for SinkError {
-    fn from(error: tokio_postgres::Error) -> SinkError {
-        postgres::failure(&error).into()
     }
 }

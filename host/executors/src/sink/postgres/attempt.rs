@@ -1,0 +1,19 @@
+//! What each call on the server gives.
+
+use remand::Class;
+
+use crate::postgres;
+use crate::sink::{SinkError, SinkFailure};
+
+pub(super) type Attempt<T> = Result<T, SinkError>;
+
+impl From<tokio_postgres::Error> for SinkError {
+    fn from(error: tokio_postgres::Error) -> SinkError {
+        postgres::failure(&error).into()
+    }
+}
+
+/// A wrong set-up, in our own words.
+pub(super) fn fatal(code: &'static str, message: impl Into<String>) -> SinkError {
+    SinkFailure::new(Class::Fatal, code, message).into()
+}
