@@ -134,6 +134,16 @@ fn an_inactive_threshold_is_warned_of() {
 }
 
 #[test]
+fn a_very_short_ack_wait_is_warned_of() {
+    let nats = Nats::new(1);
+    set_consumer(&nats, &json!({ "ack_wait": SECOND / 100 }));
+    let project = consumer(&nats, "", "");
+    let mut worker = project.start("worker", "consume t");
+    wait_for_log(&project, &mut worker, "so short an ack_wait");
+    stop(worker);
+}
+
+#[test]
 fn a_worker_waits_its_turn_under_max_waiting() {
     let nats = Nats::new(1);
     set_consumer(&nats, &json!({ "max_waiting": 1 }));

@@ -210,6 +210,9 @@ impl Consumer {
         if settings.ack_wait.is_some_and(|wanted| wanted.0 != ack_wait) {
             tracing::warn!(?consumer, ?ack_wait, "the consumer exists, and keeps its own ack_wait");
         }
+        if ack_wait < JetStreamSettings::MIN_ACK_WAIT {
+            tracing::warn!(?consumer, ?ack_wait, "under so short an ack_wait, messages come twice");
+        }
         if let Some(inactive_threshold) = terms.inactive_threshold() {
             tracing::warn!(
                 ?consumer,

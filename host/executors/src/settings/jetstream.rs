@@ -17,6 +17,8 @@ pub(crate) struct JetStreamSettings {
 }
 
 impl JetStreamSettings {
+    pub(crate) const MIN_ACK_WAIT: Duration = Duration::from_secs(1);
+
     pub(crate) fn consumer_name(&self, table: &str) -> String {
         let is_plain = |it: char| it.is_ascii_alphanumeric() || it == '_' || it == '-';
         let default = || format!("remand-{}", table.replace(|it| !is_plain(it), "_"));
@@ -56,7 +58,7 @@ impl TryFrom<String> for AckWait {
     type Error = &'static str;
 
     fn try_from(text: String) -> std::result::Result<AckWait, &'static str> {
-        let allowed = Duration::from_secs(1)..=Duration::from_secs(24 * 3600);
+        let allowed = JetStreamSettings::MIN_ACK_WAIT..=Duration::from_secs(24 * 3600);
         let wait =
             humantime::parse_duration(text.trim()).ok().filter(|wait| allowed.contains(wait));
         wait.map(AckWait).ok_or("ack_wait must be a duration from \"1s\" to \"24h\"")
