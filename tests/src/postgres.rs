@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use rustix::process::{Pid, kill_process};
 use tempfile::TempDir;
 
 use crate::{Finished, Running, Signal, free_port, wait_until};
@@ -70,13 +71,54 @@ impl Postgres {
 
     /// Starts it, and waits until it answers.
     pub fn start(&mut self) {
-        let options = format!("-D data -h 127.0.0.1 -p {} -c unix_socket_directories=", self.port);
-        self.server = Some(Running::start(
-            self.program("postgres").args(options.split(' ')).stderr(Stdio::null()),
-        ));
+        let options = format!("-D data -h 127.0.0.1 -p {} -k", self.port);
+        let mut command = self.program("postgres");
+        command.args(options.split(' ')).arg(self.socket_directory()).stderr(Stdio::null());
+        self.server = Some(Running::start(&mut command));
         wait_until("PostgreSQL answers", || {
             Finished::of(self.psql().args(["-c", "SELECT 1"])).code == Some(0)
         });
+    }
+
+    /// Where its Unix socket is.
+    pub fn socket_directory(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// Has it read its settings, its certificate and `pg_hba.conf` again, and waits until it has.
+    pub fn reload(&self) {
+        let loaded = || Finished::of(self.psql().args(["-c", "SELECT pg_conf_load_time()"])).out;
+        let before = loaded();
+        self.server.as_ref().expect("it is running").signal(Signal::HUP);
+        wait_until("PostgreSQL reloads", || ![before.as_str(), ""].contains(&loaded().as_str()));
+    }
+
+    /// Suspends all of its processes.
+    pub fn freeze(&self) -> Frozen {
+        // Once suspended, it starts no more children.
+        let mut frozen = Frozen::new(vec![self.pid()]);
+        frozen.0.append(&mut Frozen::new(self.children()).0);
+        frozen
+    }
+
+    /// Suspends one of its backends.
+    pub fn freeze_backend(&self, pid: &str) -> Frozen {
+        let backend = self.children().into_iter().find(|child| child.to_string() == pid);
+        Frozen::new(vec![backend.expect("it is a backend of this server")])
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_child(&self.server.as_ref().expect("it is running").0)
+    }
+
+    fn children(&self) -> Vec<Pid> {
+        let parent = format!("\nPPid:\t{}\n", self.pid());
+        let child = |process: fs::DirEntry| {
+            let status = fs::read_to_string(process.path().join("status")).ok()?;
+            let pid = Pid::from_raw(process.file_name().to_str()?.parse().ok()?);
+            pid.filter(|_| status.contains(&parent))
+        };
+        fs::read_dir("/proc").expect("Linux has /proc").flatten().filter_map(child).collect()
     }
 
     /// Stops it as a crash would: at once, and with recovery to come.
@@ -99,6 +141,26 @@ impl Postgres {
     fn hand_over(&self, path: &Path) {
         if self.as_nobody {
             chown(path, Some(NOBODY), Some(NOBODY)).expect("root may give files away");
+        }
+    }
+}
+
+/// Processes that are suspended until this is dropped.
+#[derive(Debug)]
+#[must_use = "they go on when this is dropped"]
+pub struct Frozen(Vec<Pid>);
+
+impl Frozen {
+    fn new(mut pids: Vec<Pid>) -> Frozen {
+        pids.retain(|pid| kill_process(*pid, Signal::STOP).is_ok());
+        Frozen(pids)
+    }
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        for pid in &self.0 {
+            let _ = kill_process(*pid, Signal::CONT);
         }
     }
 }

@@ -1,13 +1,25 @@
 //! What the PostgreSQL sink and the fleet's error table share: connecting, naming and classifying.
+//!
+//! A URL becomes `parameters`, and those become `options`. `connect` tries each host with a
+//! `handshake`, and `watch` limits each wait after that. `server` joins them.
 
+mod authentication;
+mod connect;
+mod handshake;
 mod names;
+mod options;
+mod parameters;
+mod server;
+mod socket;
 mod sqlstate;
 mod tls;
-mod url;
+mod watch;
+mod wire;
 
 pub(crate) use names::{TableName, quoted};
+pub(crate) use server::Server;
 pub(crate) use sqlstate::failure;
-pub(crate) use url::Server;
+use tokio_postgres::types::Type;
 
 use crate::error::{Error, Result};
 
@@ -24,9 +36,8 @@ pub(crate) async fn create_table(
     statements: &str,
 ) -> std::result::Result<(), tokio_postgres::Error> {
     // Asked first, because even IF NOT EXISTS needs the right to create.
-    let exists =
-        client.query_one("SELECT to_regclass($1) IS NOT NULL", &[&table.to_string()]).await?;
-    if exists.try_get(0)? {
+    let exists = "SELECT to_regclass($1) IS NOT NULL";
+    if client.query_typed_one(exists, &[(&table.to_string(), Type::TEXT)]).await?.try_get(0)? {
         return Ok(());
     }
     let lock = "SELECT pg_advisory_xact_lock(hashtext('remand: create'))";

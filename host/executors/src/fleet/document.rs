@@ -1,0 +1,105 @@
+//! An error row as the JSON that fills a row of the fleet's table.
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use remand::Row;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+/// In bytes. Two such texts fit in one entry of a B-tree index.
+const CUT_LENGTH: usize = 1000;
+/// The attribute that names the form of a row that is not whole.
+const FORM: &str = "remand.form";
+const PAYLOADS: [&str; 2] = ["payload", "payload_base64"];
+/// With the payload, all that a record's data can get into.
+const DETAILS: [&str; 6] = ["message", "columns", "attributes", "reason", "fault", "note"];
+
+/// How much of a row is sent, for a table whose indexes and constraints may refuse some of it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    Whole,
+    /// `jsonb` refuses some valid JSON.
+    WithoutJson,
+    Cut,
+    Bare,
+}
+
+pub(super) struct Document<'a> {
+    pub(super) fields: String,
+    pub(super) payload_json: Option<&'a str>,
+}
+
+impl<'a> Document<'a> {
+    pub(super) fn new(row: &'a Row, key: &str, writer: &str, form: Form) -> Document<'a> {
+        let mut json = serde_json::to_value(row).unwrap_or_default();
+        json["record_key"] = key.into();
+        json["writer"] = writer.into();
+        json["table_name"] = row.table.as_str().into();
+        if let Some(payload) = row.payload.as_ref().filter(|payload| payload.contains(&0)) {
+            json["payload_base64"] = BASE64_STANDARD.encode(payload).into();
+        }
+        let mut json = without_nul(json);
+        match form {
+            Form::Whole | Form::WithoutJson => {}
+            Form::Cut => reduce(&mut json, "cut", cut),
+            Form::Bare => reduce(&mut json, "bare", |value| *value = Value::Null),
+        }
+        let payload_json = (form == Form::Whole).then(|| json_payload(row)).flatten();
+        Document { fields: json.to_string(), payload_json }
+    }
+
+    /// A row with nothing of any record in it.
+    pub(super) fn blank(writer: &str) -> Document<'a> {
+        let id = uuid::Uuid::now_v7();
+        let fields = serde_json::json!({
+            "record_key": id, "id": id, "time": "now", "writer": writer, "status": "open",
+        });
+        Document { fields: fields.to_string(), payload_json: None }
+    }
+}
+
+fn reduce(json: &mut Value, form: &str, shrink: fn(&mut Value)) {
+    let payloads = PAYLOADS.map(|name| json[name].clone());
+    PAYLOADS.iter().chain(&DETAILS).for_each(|name| shrink(&mut json[name]));
+    if PAYLOADS.iter().zip(payloads).any(|(name, before)| json[name] != before) {
+        json["truncated"] = true.into();
+    }
+    json["attributes"][FORM] = form.into();
+}
+
+fn cut(json: &mut Value) {
+    match json {
+        Value::String(text) => text.truncate(text.floor_char_boundary(CUT_LENGTH)),
+        Value::Array(items) => items.iter_mut().for_each(cut),
+        Value::Object(entries) => entries.values_mut().for_each(cut),
+        _ => {}
+    }
+}
+
+/// The same for one message, whichever worker recorded it. Any other row stands for itself.
+pub(super) fn record_key(row: &Row) -> String {
+    let Some((sequence, payload)) = row.sequence.zip(row.payload_sha256()) else {
+        return row.id.to_string();
+    };
+    let identity = serde_json::json!([row.table, row.source, sequence, payload]).to_string();
+    Sha256::digest(identity).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn json_payload(row: &Row) -> Option<&str> {
+    let text = str::from_utf8(row.payload.as_deref().filter(|_| !row.truncated)?).ok()?;
+    (!text.contains("\\u0000") && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok())
+        .then_some(text)
+}
+
+/// PostgreSQL's text cannot hold NUL.
+fn without_nul(json: Value) -> Value {
+    let clean =
+        |text: String| if text.contains('\0') { text.replace('\0', "\u{2400}") } else { text };
+    match json {
+        Value::String(text) => clean(text).into(),
+        Value::Array(items) => items.into_iter().map(without_nul).collect(),
+        Value::Object(entries) => {
+            entries.into_iter().map(|(key, value)| (clean(key), without_nul(value))).collect()
+        }
+        other => other,
+    }
+}
