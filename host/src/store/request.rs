@@ -52,7 +52,7 @@ impl Database {
                 let (removed, rest) = self.remove(query, Removal::Purge)?;
                 if rest.is_empty() {
                     self.sync()?;
-                    self.compact_if_worthwhile()?;
+                    self.give_room_back()?;
                 }
                 Response::Purged(removed, rest)
             }

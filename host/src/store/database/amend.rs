@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Database;
-use super::read::{ENTER_CHAPTERS, STEP};
+use super::read::ENTER_CHAPTERS;
 use crate::Status;
 use crate::error::Result;
 use crate::store::entry::Undecodable;
@@ -107,8 +107,9 @@ impl Database {
                 ..Query::default()
             };
             let untouched = |ids: IdRange| changes.range(ids.first..=ids.last).next().is_none();
+            let step = self.find_room_for_a_step()?;
             let mut transaction = self.begin();
-            left = self.walk(&query, STEP, ENTER_CHAPTERS, |key, digest| {
+            left = self.walk(&query, step, ENTER_CHAPTERS, |key, digest| {
                 if untouched(digest.ids()) {
                     return Ok(true);
                 }

@@ -1,12 +1,14 @@
 //! One writer's rows: packs, a digest of each pack, and a digest of each chapter of 256 packs.
 //!
 //! A pack and every count that depends on it change in one atomic batch, so the index is true after
-//! any crash. This file opens, appends and commits; its neighbours read, remove, amend and forward.
+//! any crash. This file opens, appends and commits; its neighbours read, remove, amend, forward
+//! and give room back.
 
 mod amend;
 mod outbox;
 mod read;
 mod remove;
+mod room;
 
 use std::collections::BTreeMap;
 
@@ -33,8 +35,6 @@ const OUTBOX: u8 = 5;
 const RUNS: u8 = 6;
 
 const PACKS_PER_CHAPTER: u32 = 256;
-/// The file is compacted when it passes twice its rows' size by this much.
-const DEAD_SPACE_ALLOWED: u64 = 32 << 20;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Meta {
@@ -62,6 +62,8 @@ pub(super) struct Database {
     has_appended: bool,
     /// The file's size after the last compaction, which another would not better.
     compacted_bytes: u64,
+    /// The size of the rows that were removed or rewritten since the file last shrank.
+    dead_bytes: u64,
 }
 
 /// A pack made ready for the disk. This is the costly part of a write, and needs no lock.
@@ -82,6 +84,8 @@ struct Transaction {
     meta: Meta,
     /// The new digests of the packs that were rewritten.
     rewritten: BTreeMap<u128, Digest>,
+    /// What those packs took before.
+    dead_bytes: u64,
 }
 
 impl Transaction {
@@ -112,12 +116,13 @@ impl Database {
             synced_commits,
             has_appended: false,
             compacted_bytes: 0,
+            dead_bytes: 0,
         })
     }
 
     /// Adds packs whose ids follow all earlier ones. They are durable after [`sync`](Self::sync).
     pub(super) fn append(&mut self, packs: &[Sealed]) -> Result<()> {
-        self.dir.store.check_room(packs.iter().map(|pack| pack.digest.bytes).sum())?;
+        self.find_room_to_append(packs.iter().map(|pack| pack.digest.bytes).sum())?;
         let mut transaction = self.begin();
         for pack in packs {
             let ids = pack.digest.ids();
@@ -160,20 +165,6 @@ impl Database {
         Ok(())
     }
 
-    /// Gives dead space back to the file system, if there is much of it or the disk is nearly full.
-    pub(super) fn compact_if_worthwhile(&mut self) -> Result<()> {
-        let (live, file) = (self.meta.bytes, self.kv.disk_bytes());
-        let free = self.dir.store.free_bytes();
-        let allowed = if free < DEAD_SPACE_ALLOWED { 0 } else { DEAD_SPACE_ALLOWED };
-        let needed = (2 * live).max(self.compacted_bytes + self.compacted_bytes / 2);
-        if file > needed + allowed && free > 2 * live + (1 << 20) {
-            self.sync()?;
-            self.generations.compact(&mut self.kv)?;
-            self.compacted_bytes = self.kv.disk_bytes();
-        }
-        Ok(())
-    }
-
     pub(super) fn close(mut self) {
         let commits =
             self.sync().ok().filter(|()| !self.kv.has_failed()).map(|()| self.meta.commits);
@@ -196,7 +187,7 @@ impl Database {
 
     fn begin(&self) -> Transaction {
         let meta = Meta { commits: self.meta.commits + 1, ..self.meta.clone() };
-        Transaction { batch: Batch::default(), meta, rewritten: BTreeMap::new() }
+        Transaction { batch: Batch::default(), meta, rewritten: BTreeMap::new(), dead_bytes: 0 }
     }
 
     /// Replaces the pack at `key`, whose digest is `old`; an empty one removes it.
@@ -211,6 +202,7 @@ impl Database {
         self.kv.remove(&mut transaction.batch, (DIGESTS, key))?;
         transaction.meta.rows -= old.rows();
         transaction.meta.bytes -= old.bytes;
+        transaction.dead_bytes += old.bytes;
         let sealed = Sealed::new(new, self.decoded(Digest::of(new))?);
         if !new.is_empty() {
             transaction.insert_pack(key, &sealed);
@@ -226,10 +218,11 @@ impl Database {
         for chapter in chapters.into_iter().filter(|chapter| *chapter + 1 < self.chapters.len()) {
             self.index_chapter(&mut transaction, chapter)?;
         }
-        let Transaction { mut batch, meta, .. } = transaction;
+        let Transaction { mut batch, meta, dead_bytes, .. } = transaction;
         batch.insert(META, &encode(&meta));
         self.kv.apply(batch)?;
         self.meta = meta;
+        self.dead_bytes += dead_bytes;
         Ok(())
     }
 

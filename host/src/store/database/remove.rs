@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::Database;
-use super::read::{ENTER_CHAPTERS, STEP};
+use super::read::ENTER_CHAPTERS;
 use crate::error::Result;
 use crate::store::pack::Frame;
 use crate::store::{IdRange, Pack, Query};
@@ -24,8 +24,9 @@ impl Database {
         query: &Query,
         why: Removal,
     ) -> Result<(u64, IdRange)> {
+        let step = self.find_room_for_a_step()?;
         let mut transaction = self.begin();
-        let rest = self.walk(query, STEP, ENTER_CHAPTERS, |key, digest| {
+        let rest = self.walk(query, step, ENTER_CHAPTERS, |key, digest| {
             let all_match =
                 query.count(digest).is_some_and(|counts| counts.rows() == digest.rows());
             if all_match && why != Removal::Rewind {

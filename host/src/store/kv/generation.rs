@@ -6,7 +6,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use super::{Batch, Kv};
+use super::{Batch, Kv, copy_files};
 use crate::error::{AtPath, Error, Result};
 use crate::store::directory::{WriterDir, list, sync_dir};
 use crate::store::witness::{Seal, Witness};
@@ -74,9 +74,7 @@ impl Generations {
         let copy = self.dir.path.join("db-copy");
         remove(&copy)?;
         fs::create_dir(&copy).at(&copy)?;
-        for name in list(&original)?.iter().filter(|name| *name != "blobs") {
-            fs::copy(original.join(name), copy.join(name)).at(&copy)?;
-        }
+        copy_files(&original, &copy)?;
         let verdict = Kv::open(&copy).and_then(|kv| {
             let verdict = check(&kv).and_then(|_| kv.for_each(|_, _| Ok(())));
             kv.close();

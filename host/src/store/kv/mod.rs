@@ -10,7 +10,9 @@
 //! the log has entered a segment, we sync before sled can name it. A batch may span any number of
 //! segments, because their headers all name the batch's start.
 
+mod files;
 mod generation;
+mod shrink;
 
 use std::cell::{Cell, OnceCell};
 use std::fs::{self, File};
@@ -36,7 +38,8 @@ const UNLOCK_PATIENCE: Duration = Duration::from_secs(5);
 pub(super) type Key = (u8, u128);
 
 pub(super) struct Kv {
-    db: sled::Db,
+    /// `None` once it could not be opened again, which is then the `failure`.
+    db: Option<sled::Db>,
     file: File,
     dir: PathBuf,
     /// How much of sled's log is on disk.
@@ -77,14 +80,14 @@ impl Kv {
         // sled has renamed a new snapshot into place, and will reuse what the old one needs.
         sync_dir(dir)?;
         let (synced, file) = (Cell::new(written(&db)), File::open(&path).at(&path)?);
-        Ok(Kv { db, file, dir: dir.to_owned(), synced, failure: OnceCell::new() })
+        Ok(Kv { db: Some(db), file, dir: dir.to_owned(), synced, failure: OnceCell::new() })
     }
 
     pub(super) fn get(&self, key: Key) -> Result<Option<Vec<u8>>> {
         let mut value = Vec::new();
         for index in 0.. {
             let key = chunk_key(key, index);
-            let Some(chunk) = self.checked(self.db.get(key))? else {
+            let Some(chunk) = self.checked(self.db()?.get(key))? else {
                 return if index == 0 {
                     Ok(None)
                 } else {
@@ -107,15 +110,15 @@ impl Kv {
         first: u128,
         last: u128,
     ) -> impl Iterator<Item = Result<u128>> {
-        let range = self.db.range(chunk_key((space, first), 0)..=chunk_key((space, last), 0));
-        range.keys().filter_map(|key| match self.checked(key) {
-            Ok(key) => first_chunk_id(&key).map(Ok),
-            Err(error) => Some(Err(error)),
-        })
+        let range = chunk_key((space, first), 0)..=chunk_key((space, last), 0);
+        let keys = self.db.as_ref().map(|db| db.range(range).keys()).into_iter().flatten();
+        let ids =
+            keys.filter_map(|key| self.checked(key).map(|key| first_chunk_id(&key)).transpose());
+        ids.chain(self.db().err().map(Err))
     }
 
     pub(super) fn remove(&self, batch: &mut Batch, key: Key) -> Result<()> {
-        for chunk in self.db.range(chunk_key(key, 0)..=chunk_key(key, u32::MAX)) {
+        for chunk in self.db()?.range(chunk_key(key, 0)..=chunk_key(key, u32::MAX)) {
             let (key, chunk) = self.checked(chunk)?;
             self.hasten_eviction(&key, &chunk)?;
             batch.0.remove(key);
@@ -126,17 +129,17 @@ impl Kv {
     /// After a crash, all of a batch is there or none of it.
     pub(super) fn apply(&self, batch: Batch) -> Result<()> {
         self.write(|| {
-            self.checked(self.db.flush())?;
-            self.checked(self.db.apply_batch(batch.0))?;
+            self.checked(self.db()?.flush())?;
+            self.checked(self.db()?.apply_batch(batch.0))?;
             // Only a flush shows which segment the log has come to.
-            self.checked(self.db.flush()).map(drop)
+            self.checked(self.db()?.flush()).map(drop)
         })
     }
 
     pub(super) fn sync(&self) -> Result<()> {
         self.write(|| {
-            self.db.flush().map_err(|error| convert(&self.dir, error))?;
-            self.synced.set(written(&self.db));
+            self.db()?.flush().map_err(|error| convert(&self.dir, error))?;
+            self.synced.set(written(self.db()?));
             self.file.sync_data().at(&self.dir)
         })
     }
@@ -151,7 +154,7 @@ impl Kv {
 
     /// Reads every chunk, which checks its checksum.
     fn for_each(&self, mut visit: impl FnMut(sled::IVec, sled::IVec) -> Result<()>) -> Result<()> {
-        self.db.iter().try_for_each(|chunk| {
+        self.db()?.iter().try_for_each(|chunk| {
             let (key, chunk) = self.checked(chunk)?;
             self.hasten_eviction(&key, &chunk)?;
             visit(key, chunk)
@@ -159,21 +162,29 @@ impl Kv {
     }
 
     fn copy_to(&self, other: &Kv) -> Result<()> {
-        self.for_each(|key, chunk| other.checked(other.db.insert(key, chunk)).map(drop))
+        self.for_each(|key, chunk| other.checked(other.db()?.insert(key, chunk)).map(drop))
     }
 
     /// Returns the file as it stands once sled has let go of it.
-    fn close(self) -> Option<std::fs::Metadata> {
-        let Kv { db, file, .. } = self;
+    fn close(mut self) -> Option<fs::Metadata> {
+        self.stop().then(|| self.file.metadata().ok())?
+    }
+
+    /// Returns whether sled ended in good order.
+    fn stop(&mut self) -> bool {
+        let db = self.db.take();
         // sled unwraps its last fsync.
-        catch_unwind(AssertUnwindSafe(|| drop(db))).ok()?;
-        wait_for_unlock(&file);
-        file.metadata().ok()
+        catch_unwind(AssertUnwindSafe(|| drop(db))).is_ok() && wait_for_unlock(&self.file)
+    }
+
+    fn db(&self) -> Result<&sled::Db> {
+        let closed = || Error::io(&self.dir, std::io::Error::other("the database is closed"));
+        self.db.as_ref().ok_or_else(|| self.failure.get().cloned().unwrap_or_else(closed))
     }
 
     fn hasten_eviction(&self, key: &[u8], chunk: &[u8]) -> Result<()> {
         let accesses = if chunk.len() > 1024 { ACCESSES_PER_READ } else { 0 };
-        (0..accesses).try_for_each(|_| self.checked(self.db.contains_key(key)).map(drop))
+        (0..accesses).try_for_each(|_| self.checked(self.db()?.contains_key(key)).map(drop))
     }
 
     fn write(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -187,7 +198,7 @@ impl Kv {
 
     /// Follows every call of sled, since even a read may split or merge leaves.
     fn checked<T>(&self, result: sled::Result<T>) -> Result<T> {
-        let (written, synced) = (written(&self.db), self.synced.get());
+        let (written, synced) = (written(self.db()?), self.synced.get());
         if written > synced && written / SEGMENT > synced.saturating_sub(1) / SEGMENT {
             let _fails_the_next_write = self.sync();
         }
@@ -211,18 +222,27 @@ fn remove_unfinished_snapshots(dir: &Path) -> Result<bool> {
     Ok(!names.is_empty())
 }
 
+/// Copies a database that is not open.
+fn copy_files(from: &Path, to: &Path) -> Result<()> {
+    let mut names = list(from)?.into_iter().filter(|name| name != "blobs");
+    names.try_for_each(|name| fs::copy(from.join(&name), to.join(&name)).map(drop)).at(to)
+}
+
 /// How much of its log sled has handed to the system.
 fn written(db: &sled::Db) -> u64 {
     u64::try_from(db.context.pagecache.log.stable_offset() + 1).unwrap_or(0)
 }
 
-/// sled's own threads hold its lock for a moment after it is dropped.
-fn wait_for_unlock(file: &File) {
+/// sled's own threads hold its lock for a moment after it is dropped. Returns whether they let go.
+fn wait_for_unlock(file: &File) -> bool {
     let start = Instant::now();
-    while file.try_lock().is_err() && start.elapsed() < UNLOCK_PATIENCE {
+    while file.try_lock().is_err() {
+        if start.elapsed() > UNLOCK_PATIENCE {
+            return false;
+        }
         std::thread::sleep(POLL);
     }
-    let _ = file.unlock();
+    file.unlock().is_ok()
 }
 
 fn convert(dir: &Path, error: sled::Error) -> Error {
