@@ -125,6 +125,10 @@ impl Engine {
     }
 
     /// The error table, with the rows of this writer and of all others in the store.
+    ///
+    /// One table's job does not stop for another writer's damage: a call that reads, counts or changes
+    /// the rows of a named table, or rows by id, goes on without that writer. A warning names it once,
+    /// and [`ErrorTable::skipped`] lists it. Every other call fails there.
     pub fn errors(&self) -> ErrorTable {
         self.0.services.errors.clone()
     }

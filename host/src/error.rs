@@ -95,19 +95,46 @@ pub enum Error {
     Shutdown,
 }
 
+/// Another process tells of damage only in words, and these are how it is known.
+const DAMAGED: &str = "this part of the error table is damaged";
+
 impl Error {
     pub(crate) fn damaged(path: &Path, what: impl std::fmt::Display) -> Error {
         let problem = format!(
-            "this part of the error table is damaged ({what}); restore it from a backup, or move \
-             it out of the store to go on without its rows"
+            "{DAMAGED} ({what}); restore it from a backup, or move it out of the store to go on \
+             without its rows"
         );
         Error::StoreUnreadable { path: path.to_owned(), problem }
+    }
+
+    /// The damage that another process's `message` reports, if it does.
+    pub(crate) fn reported_damage(path: &Path, message: &str) -> Option<Error> {
+        let problem = message[message.find(DAMAGED)?..].to_owned();
+        Some(Error::StoreUnreadable { path: path.to_owned(), problem })
+    }
+
+    /// Damage that was found in a copy is that of the `original`.
+    pub(crate) fn found_in_copy_of(self, original: &Path) -> Error {
+        match self {
+            Error::StoreUnreadable { problem, .. } => {
+                Error::StoreUnreadable { path: original.to_owned(), problem }
+            }
+            other => other,
+        }
+    }
+
+    pub(crate) fn read_only(path: &Path) -> Error {
+        let problem = "it is read-only here, so its rows can be read but not added or changed; \
+                       get write access, or copy the store and set store.path to the copy";
+        let cause = io::Error::new(io::ErrorKind::ReadOnlyFilesystem, problem);
+        Error::Io { path: path.to_owned(), cause: Arc::new(cause) }
     }
 
     pub(crate) fn io(path: &Path, cause: io::Error) -> Error {
         let path = path.to_owned();
         match cause.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Error::DiskFull { path },
+            io::ErrorKind::ReadOnlyFilesystem => Error::read_only(&path),
             _ => Error::Io { path, cause: Arc::new(cause) },
         }
     }

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 use crate::store::{
-    Change, Digest, IdRange, Link, Pack, Query, Request, Response, StoreDir, Writer, WriterDir,
+    Change, Digest, IdRange, Link, Pack, Query, Request, Response, Skipped, StoreDir, Writer,
+    WriterDir,
 };
 use crate::text::cut_str;
 use crate::{Filter, Row, RowId, Summary, WriterStatus};
@@ -21,10 +22,38 @@ const MAX_NOTE: usize = 1024;
 
 /// The rows of every writer of a store, as one table. It works while they write, and never keeps
 /// one from starting. Its calls block, so from async code use `spawn_blocking`.
+///
+/// A call fails at a damaged writer, unless this comes from [`skipping_damage`](Self::skipping_damage)
+/// or [`Engine::errors`](crate::Engine::errors).
 #[derive(Clone)]
 pub struct ErrorTable {
     store: StoreDir,
     links: Arc<Mutex<BTreeMap<String, Arc<Link>>>>,
+    skips: Skips,
+    skipped: Arc<Skipped>,
+}
+
+/// Which calls go on past a damaged writer.
+#[derive(Clone, Copy, PartialEq)]
+enum Skips {
+    Never,
+    /// Those that name a table or ids: one table's job must not depend on all the others.
+    IfSpecific,
+    Always,
+}
+
+/// What one call does about a writer that fails.
+#[derive(Clone)]
+struct OnFailure(Option<Arc<Skipped>>);
+
+impl OnFailure {
+    /// `None` if the call goes on without this writer.
+    fn sift<T>(&self, link: &Link, result: Result<T>) -> Result<Option<T>> {
+        match (result, &self.0) {
+            (Err(error), Some(skipped)) => skipped.skip(link, error).map(|()| None),
+            (result, _) => result.map(Some),
+        }
+    }
 }
 
 /// Asks a link, and takes the expected kind of response apart.
@@ -38,14 +67,35 @@ macro_rules! ask {
 }
 
 impl ErrorTable {
-    /// Opens the store at `path`. One that does not exist yet reads as empty.
+    /// Opens the store at `path`. One that does not exist yet reads as empty. One that is
+    /// read-only is read through a copy of each writer's database in the temporary directory.
     pub fn open(path: impl AsRef<Path>) -> Result<ErrorTable> {
-        Ok(ErrorTable { store: StoreDir::open(path.as_ref())?, links: Arc::default() })
+        let store = StoreDir::open(path.as_ref())?;
+        Ok(ErrorTable {
+            store,
+            links: Arc::default(),
+            skips: Skips::Never,
+            skipped: Arc::default(),
+        })
     }
 
     pub(crate) fn with_writer(store: StoreDir, writer: &Writer) -> ErrorTable {
         let own = (writer.name().to_owned(), Arc::new(Link::local(writer)));
-        ErrorTable { store, links: Arc::new(Mutex::new([own].into())) }
+        let links = Arc::new(Mutex::new([own].into()));
+        ErrorTable { store, links, skips: Skips::IfSpecific, skipped: Arc::default() }
+    }
+
+    /// The same table, but its calls go on past writers that are damaged or that this user may not
+    /// read, and log a warning for each. Afterwards, [`skipped`](Self::skipped) says whether the
+    /// answers were whole.
+    #[must_use]
+    pub fn skipping_damage(&self) -> ErrorTable {
+        ErrorTable { skips: Skips::Always, skipped: Arc::default(), ..self.clone() }
+    }
+
+    /// The name of each writer that a call on this handle or its clones has gone on without, and why.
+    pub fn skipped(&self) -> Vec<(String, Error)> {
+        self.skipped.list()
     }
 
     /// The matching rows in order of time, read as they are needed. Rows that arrive meanwhile may
@@ -53,18 +103,23 @@ impl ErrorTable {
     pub fn rows(&self, filter: &Filter) -> Rows {
         let cursor = |link| Cursor {
             link,
-            query: filter.0.clone(),
+            query: filter.query.clone(),
             allowance: FIRST_PAGE,
             rows: VecDeque::new(),
         };
         let cursors = self.links().map(|links| links.into_iter().map(cursor).collect());
-        Rows { cursors, newest_first: filter.0.newest_first }
+        Rows {
+            cursors,
+            on_failure: self.on_failure(filter.is_specific),
+            newest_first: filter.query.newest_first,
+        }
     }
 
     /// Returns a function to poll. Each call gives some of the matching rows that no earlier call
     /// gave, and none when there are no more for now.
     pub fn follow(&self, filter: &Filter) -> impl FnMut() -> Result<Vec<Row>> + use<> {
         let (table, filter) = (self.clone(), filter.clone());
+        let on_failure = self.on_failure(filter.is_specific);
         // Each writer has its own place: a row can arrive after a newer one of another writer.
         let mut places: BTreeMap<String, (Option<u64>, u128)> = BTreeMap::new();
         move || {
@@ -75,10 +130,12 @@ impl ErrorTable {
                 if place.0 == Some(version) {
                     continue;
                 }
-                let query = Query { newest_first: false, ..filter.0.clone() }
+                let query = Query { newest_first: false, ..filter.query.clone() }
                     .within(IdRange::after(place.1));
                 let mut cursor = Cursor { link, query, allowance: u64::MAX, rows: VecDeque::new() };
-                cursor.fill()?;
+                if !cursor.fill(&on_failure)? {
+                    continue;
+                }
                 place.0 = cursor.query.ids.is_empty().then_some(version);
                 place.1 = cursor.rows.back().map_or(place.1, |row| row.id.key());
                 rows.extend(cursor.rows);
@@ -96,7 +153,7 @@ impl ErrorTable {
     /// Counts the matching rows, from the index where it can.
     pub fn summary(&self, filter: &Filter) -> Result<Summary> {
         let mut all = Digest::default();
-        self.step_through(filter, |link, query| {
+        self.step_through(filter, &self.on_failure(filter.is_specific), |link, query| {
             let (counts, rest) =
                 ask!(link, &Request::Count(query), Response::Count(it, rest) => (it, rest));
             all.merge(counts);
@@ -108,7 +165,7 @@ impl ErrorTable {
     /// Removes the matching rows for good, and returns how many. Their room is free at once.
     pub fn purge(&self, filter: &Filter) -> Result<u64> {
         let mut total = 0;
-        self.step_through(filter, |link, query| {
+        self.step_through(filter, &self.on_failure(false), |link, query| {
             let (removed, rest) =
                 ask!(link, &Request::Purge(query), Response::Purged(it, rest) => (it, rest));
             total += removed;
@@ -136,9 +193,12 @@ impl ErrorTable {
 
     /// Every writer's use of the store, with its tables where it is running.
     pub fn status(&self) -> Result<Vec<WriterStatus>> {
-        let status =
-            |link: &Arc<Link>| Ok(ask!(link, &Request::Status, Response::Status(it) => it));
-        self.links()?.iter().map(status).collect()
+        let status = |link: &Link| Ok(ask!(link, &Request::Status, Response::Status(it) => it));
+        let on_failure = self.on_failure(false);
+        self.links()?
+            .iter()
+            .filter_map(|link| on_failure.sift(link, status(link)).transpose())
+            .collect()
     }
 
     /// Has every running writer read its config file again, as [`Engine::reload`] does. Returns the
@@ -157,23 +217,49 @@ impl ErrorTable {
         let mut changes = changes.into_iter().map(|(id, change)| (id.key(), change)).peekable();
         let mut changed = 0;
         while changes.peek().is_some() {
-            let request = Request::Amend(changes.by_ref().take(CHANGES_PER_REQUEST).collect());
-            for link in self.links()? {
-                changed += ask!(link, &request, Response::Amended(it) => it);
-            }
+            changed += self.amend_at_once(changes.by_ref().take(CHANGES_PER_REQUEST).collect())?;
         }
         Ok(changed)
+    }
+
+    fn amend_at_once(&self, changes: BTreeMap<u128, Change>) -> Result<u64> {
+        let (wanted, request) = (changes.len() as u64, Request::Amend(changes));
+        let amend = |link: &Link| Ok(ask!(link, &request, Response::Amended(it) => it));
+        let (mut changed, mut failed) = (0, Vec::new());
+        for link in self.links()? {
+            match amend(&link) {
+                Ok(rows) => changed += rows,
+                Err(error) if self.skips == Skips::Never || link.is_local() => return Err(error),
+                Err(error) => failed.push((link, error)),
+            }
+        }
+        // Where every row has changed, the writers that failed had none of them.
+        for (link, error) in failed.into_iter().filter(|_| changed < wanted) {
+            // A row that was read from there and stays open would be replayed twice.
+            if link.has_given_rows() {
+                return Err(error);
+            }
+            self.skipped.skip(&link, error)?;
+        }
+        Ok(changed)
+    }
+
+    fn on_failure(&self, is_specific: bool) -> OnFailure {
+        let skips = self.skips == Skips::Always || self.skips == Skips::IfSpecific && is_specific;
+        OnFailure(skips.then(|| Arc::clone(&self.skipped)))
     }
 
     fn step_through(
         &self,
         filter: &Filter,
+        on_failure: &OnFailure,
         mut step: impl FnMut(&Link, Query) -> Result<IdRange>,
     ) -> Result<()> {
         for link in self.links()? {
-            let mut ids = filter.0.ids;
+            let mut ids = filter.query.ids;
             while !ids.is_empty() {
-                ids = step(&link, Query { ids, ..filter.0.clone() })?;
+                let rest = step(&link, Query { ids, ..filter.query.clone() });
+                ids = on_failure.sift(&link, rest)?.unwrap_or(IdRange::EMPTY);
             }
         }
         Ok(())
@@ -198,6 +284,7 @@ impl fmt::Debug for ErrorTable {
 /// The iterator of [`ErrorTable::rows`]. It ends after its first error.
 pub struct Rows {
     cursors: Result<Vec<Cursor>>,
+    on_failure: OnFailure,
     newest_first: bool,
 }
 
@@ -210,7 +297,13 @@ struct Cursor {
 }
 
 impl Cursor {
-    fn fill(&mut self) -> Result<()> {
+    /// Returns false if the writer was skipped.
+    fn fill(&mut self, on_failure: &OnFailure) -> Result<bool> {
+        let read = self.read_page();
+        Ok(on_failure.sift(&self.link, read)?.is_some())
+    }
+
+    fn read_page(&mut self) -> Result<()> {
         while self.rows.is_empty() && !self.query.ids.is_empty() {
             let request = Request::Page { query: self.query.clone(), allowance: self.allowance };
             let (page, rest) = ask!(self.link, &request, Response::Page(it, rest) => (it, rest));
@@ -230,7 +323,7 @@ pub(crate) fn decode_rows(pack: &Pack, from: &Path) -> Result<Vec<Row>> {
 impl Rows {
     fn advance(&mut self) -> Result<Option<Row>> {
         let cursors = self.cursors.as_mut().map_err(|error| error.clone())?;
-        cursors.iter_mut().try_for_each(Cursor::fill)?;
+        cursors.iter_mut().try_for_each(|cursor| cursor.fill(&self.on_failure).map(drop))?;
         cursors.retain(|cursor| !cursor.rows.is_empty());
         let next_id = |cursor: &&mut Cursor| cursor.rows.front().map(|row| row.id);
         let next = match self.newest_first {

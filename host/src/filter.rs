@@ -11,7 +11,11 @@ use crate::{RowId, Status};
 /// Every condition but [`source`](Self::source) is answered from an index.
 #[derive(Debug, Clone, Default)]
 #[must_use]
-pub struct Filter(pub(crate) Query);
+pub struct Filter {
+    pub(crate) query: Query,
+    /// Whether it names a table or ids.
+    pub(crate) is_specific: bool,
+}
 
 impl Filter {
     /// Every row.
@@ -21,51 +25,52 @@ impl Filter {
 
     /// Rows of this table.
     pub fn table(mut self, table: impl Into<String>) -> Filter {
-        self.0.tables.push(table.into());
-        self
+        self.query.tables.push(table.into());
+        Filter { is_specific: true, ..self }
     }
 
     /// Rows with this status.
     pub fn status(mut self, status: Status) -> Filter {
-        self.0.statuses.push(status);
+        self.query.statuses.push(status);
         self
     }
 
     /// Rows with this code, in which `*` stands for anything: `cast.*`.
     pub fn code(mut self, pattern: impl Into<String>) -> Filter {
-        self.0.codes.push(pattern.into());
+        self.query.codes.push(pattern.into());
         self
     }
 
     /// Rows in which this column is at fault.
     pub fn column(mut self, column: impl Into<String>) -> Filter {
-        self.0.columns.push(column.into());
+        self.query.columns.push(column.into());
         self
     }
 
     /// Rows from this file or stream.
     pub fn source(mut self, source: impl Into<String>) -> Filter {
-        self.0.sources.push(source.into());
+        self.query.sources.push(source.into());
         self
     }
 
     /// Rows recorded at `time` or later.
     pub fn since(self, time: SystemTime) -> Filter {
-        Filter(self.0.within(IdRange::since(time)))
+        Filter { query: self.query.within(IdRange::since(time)), ..self }
     }
 
     /// Rows recorded before `time`.
     pub fn until(self, time: SystemTime) -> Filter {
-        Filter(self.0.within(IdRange::until(time)))
+        Filter { query: self.query.within(IdRange::until(time)), ..self }
     }
 
     /// Rows whose ids lie from `first` to `last`, both included.
     pub fn ids(self, first: RowId, last: RowId) -> Filter {
-        Filter(self.0.within(IdRange { first: first.key(), last: last.key() }))
+        let query = self.query.within(IdRange { first: first.key(), last: last.key() });
+        Filter { query, is_specific: true }
     }
 
     /// Reads in reverse.
     pub fn newest_first(self) -> Filter {
-        Filter(Query { newest_first: true, ..self.0 })
+        Filter { query: Query { newest_first: true, ..self.query }, ..self }
     }
 }

@@ -1,12 +1,14 @@
 //! Reading the error table while it is written.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
 
 use remand::{ErrorTable, Filter, Status};
-use remand_tests::{Project, wait_until};
+use remand_tests::{Finished, Project, wait_until};
 
 use crate::support::{
-    Embedded, LiveLoad, assert_has, bad, loader, numbers, open, orders, texts, wait_for_rows,
+    Embedded, LiveLoad, assert_has, bad, files_below, loader, numbers, open, orders, texts,
+    wait_for_rows,
 };
 
 #[test]
@@ -76,6 +78,40 @@ fn the_store_is_its_owners_alone_and_works_under_a_long_path() {
     };
     assert_eq!([mode(""), mode("writers/t"), mode("writers/t/socket")], [0o700, 0o700, 0o600]);
     load.finish();
+}
+
+/// `tests/disks` does the same on a read-only mount.
+#[test]
+fn a_read_only_store_is_read_and_left_as_it_is() {
+    const NOBODY: u32 = 65_534;
+    let project = loader("", "");
+    project.write("in.csv", orders(4, |id| id % 2 == 0));
+    project.run("load t in.csv").exits(0);
+    std::fs::remove_file(project.path("errors/writers/t/queue")).unwrap();
+    let shell = |script: &str| Finished::of(project.program("sh").args(["-c", script])).exits(0);
+    shell("chmod -R a+rX . && chmod -R a-w errors && mkdir -m 777 tmp");
+    let before = files_below(&project.path("errors"));
+
+    // Root may write anywhere, and another user may not reach the binary by its path.
+    let is_root = project.path("tmp").metadata().unwrap().uid() == 0;
+    let run = |arguments: &str, tmp: &str| {
+        let mut command = project.program("/proc/self/fd/0");
+        command.stdin(std::fs::File::open(Project::binary()).unwrap());
+        if is_root {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        Finished::of(command.args(arguments.split(' ')).env("TMPDIR", project.path(tmp)))
+    };
+    assert_eq!(run("errors summary --json", "tmp").exits(0).json()["rows"], 2);
+    run("errors export", "tmp").exits(0).says("4,n4,n/a");
+    run("status", "tmp").exits(0);
+    for command in ["errors purge --all", "errors dismiss --all --reason no", "replay t"] {
+        run(command, "tmp").exits(1).says("copy the store");
+    }
+    run("errors list", "errors").exits(1).says("set TMPDIR");
+    assert!(files_below(&project.path("errors")) == before);
+    assert_eq!(project.path("tmp").read_dir().unwrap().count(), 0);
+    shell("chmod -R u+w errors");
 }
 
 #[test]

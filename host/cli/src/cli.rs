@@ -1,10 +1,12 @@
 //! The command line's top level.
 
+use std::cell::OnceCell;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Parser, Subcommand};
 use remand::{Config, ErrorTable};
+use serde::Serialize;
 
 use crate::exit::{Exit, Result};
 use crate::output::{Output, shell_word};
@@ -74,12 +76,24 @@ enum Command {
 pub(crate) struct Context {
     pub(crate) config_path: PathBuf,
     pub(crate) out: Output,
+    errors: OnceCell<ErrorTable>,
+}
+
+/// A writer whose rows an answer lacks.
+#[derive(Serialize)]
+pub(crate) struct Missing {
+    writer: String,
+    problem: String,
 }
 
 impl Cli {
     pub(crate) fn run(self) -> Result {
         log_to_standard_error(self.verbose);
-        let mut context = Context { config_path: self.config, out: Output::new(self.json) };
+        let mut context = Context {
+            config_path: self.config,
+            out: Output::new(self.json),
+            errors: OnceCell::new(),
+        };
         let result = match self.command {
             Command::Init(command) => command.run(&mut context),
             Command::Check(command) => command.run(&mut context),
@@ -98,7 +112,9 @@ impl Cli {
                 context.out.raw().write_all(&script).map_err(Exit::from)
             }
         };
-        result.and(context.out.flush())
+        result
+            .and(context.out.flush())
+            .and_then(|()| context.errors.get().map_or(Ok(()), require_whole))
     }
 }
 
@@ -113,9 +129,16 @@ impl Context {
         Ok(Config::load(&self.config_path)?)
     }
 
+    /// It gives what it can. If that is not all, the command fails once it has printed its answer.
     pub(crate) fn errors(&self) -> Result<ErrorTable> {
         let config = self.config()?;
-        Ok(ErrorTable::open(config.resolve(&config.store.path))?)
+        let errors = ErrorTable::open(config.resolve(&config.store.path))?;
+        Ok(self.errors.get_or_init(|| errors.skipping_damage()).clone())
+    }
+
+    pub(crate) fn missing(&self) -> Vec<Missing> {
+        let skipped = self.errors.get().into_iter().flat_map(ErrorTable::skipped);
+        skipped.map(|(writer, error)| Missing { writer, problem: error.to_string() }).collect()
     }
 
     /// The start of a command to suggest, under the same config.
@@ -124,6 +147,19 @@ impl Context {
             true => "remand".into(),
             false => format!("remand --config {}", shell_word(&self.config_path.to_string_lossy())),
         }
+    }
+}
+
+/// Fails if `errors` has gone on without a writer. The log has said why.
+pub(crate) fn require_whole(errors: &ErrorTable) -> Result {
+    let names: Vec<_> = errors.skipped().iter().map(|(name, _)| format!("`{name}`")).collect();
+    match names.len() {
+        0 => Ok(()),
+        count => Err(Exit::Failed(format!(
+            "incomplete: this leaves out the rows of {} {}, which cannot be read",
+            if count == 1 { "writer" } else { "writers" },
+            names.join(", ")
+        ))),
     }
 }
 

@@ -9,10 +9,10 @@ use crate::exit::{Exit, Result};
 pub(crate) fn status(context: &mut Context) -> Result {
     let (errors, max_size) = (context.errors()?, context.config()?.store.max_size);
     let (writers, tables) = (errors.status()?, errors.summary(&Filter::new())?.tables);
-    let out = &mut context.out;
+    let (missing, out) = (context.missing(), &mut context.out);
     if out.wants_json {
-        return out.json(&json!({ "max_size": max_size, "writers": writers, "tables": tables }));
-    } else if writers.is_empty() {
+        return out.json(&json!({ "max_size": max_size, "writers": writers, "tables": tables, "missing": missing }));
+    } else if writers.is_empty() && missing.is_empty() {
         return out.line("Nothing has written to this store yet.");
     }
     let header =

@@ -3,8 +3,12 @@
 use std::fmt::Write as _;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{ErrorKind, Write as _};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rustix::fs::Access;
+use rustix::io::Errno;
 
 use crate::error::{AtPath, Error, Result};
 
@@ -30,6 +34,29 @@ pub(crate) struct WriterDir {
     pub(crate) name: String,
     pub(crate) path: PathBuf,
     pub(super) store: StoreDir,
+}
+
+/// The sizes and times of a writer's files, which differ once its database has changed.
+#[derive(PartialEq)]
+pub(super) struct Stamp(Vec<(PathBuf, u64, u64, Option<SystemTime>)>);
+
+impl WriterDir {
+    /// On a read-only mount, or for this user.
+    pub(super) fn is_read_only(&self) -> bool {
+        matches!(rustix::fs::access(&self.path, Access::WRITE_OK), Err(Errno::ROFS | Errno::ACCESS))
+    }
+
+    pub(super) fn stamp(&self) -> Stamp {
+        let below = |dir: PathBuf| {
+            list(&dir).unwrap_or_default().into_iter().map(move |name| dir.join(name))
+        };
+        let files = below(self.path.clone()).flat_map(|path| below(path.clone()).chain([path]));
+        let stamp = |path: PathBuf| {
+            let file = path.metadata().ok().filter(|file| file.is_file())?;
+            Some((path, file.ino(), file.len(), file.modified().ok()))
+        };
+        Stamp(files.filter_map(stamp).collect())
+    }
 }
 
 impl StoreDir {
@@ -85,7 +112,7 @@ impl StoreDir {
             sync_dir(&self.path.join(WRITERS))?;
             sync_dir(&self.path)?;
         }
-        Ok(writer)
+        if writer.is_read_only() { Err(Error::read_only(&writer.path)) } else { Ok(writer) }
     }
 
     pub(crate) fn writers(&self) -> Result<Vec<WriterDir>> {

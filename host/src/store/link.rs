@@ -1,6 +1,8 @@
 //! A reader's way to one writer's rows, which may change between any two requests: through the
 //! writer in this process, through its owner's socket, or, while it has no owner, directly.
+//! Where nothing can be written, the direct way leads to a copy.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -8,13 +10,13 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::database::Database;
-use super::directory::WriterDir;
+use super::directory::{Stamp, WriterDir};
 use super::lock::{self, PATIENCE, POLL, Turn};
 use super::socket::Client;
 use super::witness::Witness;
 use super::writer::Shared;
 use super::{Request, Response, Writer};
-use crate::error::{AtPath, Result};
+use crate::error::{AtPath, Error, Result};
 
 /// How long a running writer may take to open its socket.
 const SOCKET_PATIENCE: Duration = Duration::from_secs(3);
@@ -28,6 +30,10 @@ pub(crate) struct Link {
     local: Weak<Shared>,
     client: Mutex<Option<Client>>,
     lease: Arc<Mutex<Option<Lease>>>,
+    copy: Mutex<Option<(Stamp, Database)>>,
+    /// To find damage is slow, so it is taken as found until the files change.
+    damage: Mutex<Option<(Stamp, Error)>>,
+    has_given_rows: AtomicBool,
 }
 
 /// A database that a reader has open.
@@ -40,7 +46,15 @@ struct Lease {
 
 impl Link {
     pub(crate) fn new(dir: WriterDir) -> Link {
-        Link { dir, local: Weak::new(), client: Mutex::default(), lease: Arc::default() }
+        Link {
+            dir,
+            local: Weak::new(),
+            client: Mutex::default(),
+            lease: Arc::default(),
+            copy: Mutex::default(),
+            damage: Mutex::default(),
+            has_given_rows: AtomicBool::new(false),
+        }
     }
 
     pub(crate) fn local(writer: &Writer) -> Link {
@@ -53,12 +67,29 @@ impl Link {
         &self.dir
     }
 
+    /// Whether this is the writer of the engine that reads.
+    pub(crate) fn is_local(&self) -> bool {
+        self.local.strong_count() > 0
+    }
+
+    pub(crate) fn has_given_rows(&self) -> bool {
+        self.has_given_rows.load(Ordering::Relaxed)
+    }
+
     /// A number that grows with each durable commit, read without opening anything.
     pub(crate) fn version(&self) -> u64 {
         Witness::read(&self.dir.path).commits
     }
 
     pub(crate) fn ask(&self, request: &Request) -> Result<Response> {
+        let response = self.find_and_ask(request)?;
+        if matches!(&response, Response::Page(rows, _) if !rows.is_empty()) {
+            self.has_given_rows.store(true, Ordering::Relaxed);
+        }
+        Ok(response)
+    }
+
+    fn find_and_ask(&self, request: &Request) -> Result<Response> {
         let start = Instant::now();
         let mut running_since = None;
         loop {
@@ -106,18 +137,48 @@ impl Link {
         let mut slot = self.lease.lock();
         let lease = match &mut *slot {
             Some(lease) => lease,
+            None if self.dir.is_read_only() => return self.ask_a_copy(request),
             None => {
                 let Some(turn) = Turn::for_reader(&self.dir)? else { return Ok(None) };
                 let (dir, watched) = (self.dir.clone(), Arc::downgrade(&self.lease));
                 let thread = thread::Builder::new().name("remand-lease".into());
                 thread.spawn(move || watch(&dir, &watched)).at(&self.dir.path)?;
-                let (database, now) = (Database::open(&self.dir)?, Instant::now());
+                let (database, now) = (self.open(Database::open)?, Instant::now());
                 slot.insert(Lease { database, _turn: turn, since: now, used: now })
             }
         };
         let response = lease.database.answer(request);
         lease.used = Instant::now();
         response.map(Some)
+    }
+
+    fn ask_a_copy(&self, request: &Request) -> Result<Option<Response>> {
+        if matches!(request, Request::Purge(_) | Request::Amend(_)) {
+            return Err(Error::read_only(&self.dir.path));
+        }
+        let mut slot = self.copy.lock();
+        slot.take_if(|(stamp, _)| *stamp != self.dir.stamp());
+        let (_, copy) = match &mut *slot {
+            Some(copy) => copy,
+            None => {
+                let Some(_turn) = Turn::for_reader(&self.dir)? else { return Ok(None) };
+                slot.insert((self.dir.stamp(), self.open(Database::open_copy)?))
+            }
+        };
+        copy.answer(request).map(Some)
+    }
+
+    fn open(&self, open: fn(&WriterDir) -> Result<Database>) -> Result<Database> {
+        let mut damage = self.damage.lock();
+        damage.take_if(|(stamp, _)| *stamp != self.dir.stamp());
+        if let Some((_, error)) = &*damage {
+            return Err(error.clone());
+        }
+        open(&self.dir).inspect_err(|error| {
+            if let Error::StoreUnreadable { .. } = error {
+                *damage = Some((self.dir.stamp(), error.clone()));
+            }
+        })
     }
 }
 

@@ -6,6 +6,7 @@
 //! someone queues. The kernel releases all three when a process dies.
 
 use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -53,7 +54,8 @@ impl Ownership {
 }
 
 pub(super) fn holder(dir: &WriterDir) -> Result<Option<Holder>> {
-    let free = acquired(open(dir, "owner")?.try_lock_shared(), dir)?;
+    let Some(owner) = open_even_if_read_only(dir, "owner")? else { return Ok(None) };
+    let free = acquired(owner.try_lock_shared(), dir)?;
     Ok((!free).then(|| read_holder(dir)))
 }
 
@@ -66,7 +68,7 @@ fn read_holder(dir: &WriterDir) -> Holder {
 /// The right to have the database open.
 #[derive(Debug)]
 pub(super) struct Turn {
-    _held: File,
+    _held: Option<File>,
 }
 
 impl Turn {
@@ -80,8 +82,9 @@ impl Turn {
     }
 
     fn wait(dir: &WriterDir, give_way: impl Fn() -> Result<bool>) -> Result<Option<Turn>> {
-        let (queue, turn, start) = (open(dir, "queue")?, open(dir, "turn")?, Instant::now());
-        for file in [&queue, &turn] {
+        let (queue, start) = (open_even_if_read_only(dir, "queue")?, Instant::now());
+        let turn = open_even_if_read_only(dir, "turn")?;
+        for file in queue.iter().chain(&turn) {
             while !acquired(file.try_lock(), dir)? {
                 if give_way()? {
                     return Ok(None);
@@ -128,6 +131,18 @@ pub(super) fn stuck(dir: &WriterDir) -> Error {
 fn open(dir: &WriterDir, name: &str) -> Result<File> {
     let path = dir.path.join(name);
     File::options().write(true).create(true).truncate(false).open(&path).at(&path)
+}
+
+/// Where nothing can be written, a file that is open for reading is locked just as well. `None` if
+/// it is missing there, so that nobody holds it.
+fn open_even_if_read_only(dir: &WriterDir, name: &str) -> Result<Option<File>> {
+    match open(dir, name) {
+        Err(_) if dir.is_read_only() => match File::open(dir.path.join(name)) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+            opened => opened.map(Some).at(&dir.path),
+        },
+        opened => opened.map(Some),
+    }
 }
 
 fn acquired(attempt: std::result::Result<(), TryLockError>, dir: &WriterDir) -> Result<bool> {

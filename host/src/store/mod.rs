@@ -15,6 +15,7 @@ mod lock;
 mod pack;
 mod query;
 mod request;
+mod skipped;
 mod socket;
 mod witness;
 mod writer;
@@ -28,6 +29,7 @@ pub(crate) use link::Link;
 pub(crate) use pack::Pack;
 pub(crate) use query::Query;
 pub(crate) use request::{Owner, Request, Response};
+pub(crate) use skipped::Skipped;
 pub(crate) use writer::{Wait, Writer};
 
 /// Entry points for the fuzz targets.

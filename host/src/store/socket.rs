@@ -118,9 +118,8 @@ impl Client {
         Some(match reply {
             Some(Ok(response)) => Ok(response),
             Some(Err(Refusal::Config { place, problem })) => Err(Error::Config { place, problem }),
-            Some(Err(Refusal::Other(problem))) => {
-                Err(lock::busy(dir, format!("reports: {problem}")))
-            }
+            Some(Err(Refusal::Other(problem))) => Err(Error::reported_damage(&dir.path, &problem)
+                .unwrap_or_else(|| lock::busy(dir, format!("reports: {problem}")))),
             None => {
                 Err(lock::busy(dir, "is held by another release of Remand; use that one".into()))
             }

@@ -10,6 +10,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::entry::{decode, encode};
+use crate::error::{Error, Result};
 
 const NAME: &str = "witness";
 /// Always written whole, and within one sector.
@@ -39,6 +40,15 @@ impl Witness {
     pub(super) fn read(writer_dir: &Path) -> Witness {
         let bytes = fs::read(writer_dir.join(NAME)).unwrap_or_default();
         decode(&bytes).unwrap_or_default()
+    }
+
+    /// Passes on the number of commits that a database has, unless it has lost some.
+    pub(super) fn check(self, writer_dir: &Path, found: u64) -> Result<u64> {
+        if found < self.commits {
+            let what = format_args!("it has {found} of {} commits", self.commits);
+            return Err(Error::damaged(writer_dir, what));
+        }
+        Ok(found)
     }
 
     /// Failing only makes the witness lag.

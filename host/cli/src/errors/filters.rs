@@ -6,6 +6,7 @@ use clap::Args;
 use jiff::tz::TimeZone;
 use remand::{ErrorTable, Filter, Row, RowId, Status};
 
+use crate::cli::require_whole;
 use crate::exit::{Exit, Result};
 
 /// Rows of any table.
@@ -93,6 +94,8 @@ pub(super) fn find(errors: &ErrorTable, prefix: &str) -> Result<Row> {
         .filter(|_| !digits.is_empty());
     let (first, last) =
         ends.ok_or_else(|| Exit::Usage(format!("`{prefix}` is no row id, nor the start of one")))?;
+    // A row that is found is a whole answer, whatever writer was skipped on the way.
+    let errors = errors.skipping_damage();
     let mut rows = errors.rows(&Filter::new().ids(first, last));
     match (rows.next().transpose()?, rows.next().transpose()?) {
         (Some(only), None) => Ok(only),
@@ -100,8 +103,8 @@ pub(super) fn find(errors: &ErrorTable, prefix: &str) -> Result<Row> {
             "`{prefix}` starts several ids, such as {} and {}; give more of it",
             one.id, other.id
         ))),
-        (None, _) => Err(Exit::Usage(format!(
+        (None, _) => require_whole(&errors).and(Err(Exit::Usage(format!(
             "no row's id starts with `{prefix}`; `remand errors list` shows them"
-        ))),
+        )))),
     }
 }

@@ -8,7 +8,7 @@ use remand::{Cause, ErrorTable, Filter, RowId};
 use serde::Serialize;
 
 use super::Selection;
-use crate::cli::Context;
+use crate::cli::{Context, Missing};
 use crate::exit::Result;
 use crate::output::{shortened, time};
 
@@ -31,6 +31,7 @@ struct Report {
     rows: u64,
     causes: Vec<Line>,
     more_causes: usize,
+    missing: Vec<Missing>,
 }
 
 #[derive(Serialize)]
@@ -56,9 +57,9 @@ impl Summary {
             summary.causes.iter().map(|it| it.last).max(),
         );
         let Some((first, last)) = first.zip(last) else {
-            return context
-                .out
-                .report(&Report { rows: 0, causes: Vec::new(), more_causes: 0 }, "No rows match.");
+            let report =
+                Report { rows: 0, causes: Vec::new(), more_causes: 0, missing: context.missing() };
+            return context.out.report(&report, "No rows match.");
         };
         let causes = &summary.causes[..summary.causes.len().min(self.limit)];
         let timelines =
@@ -69,6 +70,7 @@ impl Summary {
             rows: summary.rows,
             causes: lines.collect::<Result<_>>()?,
             more_causes: summary.causes.len() - causes.len(),
+            missing: context.missing(),
         };
 
         let out = &mut context.out;

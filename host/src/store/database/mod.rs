@@ -99,10 +99,15 @@ impl Transaction {
 
 impl Database {
     pub(super) fn open(dir: &WriterDir) -> Result<Database> {
-        let mut first = Batch::default();
-        first.insert(META, &encode(&Meta::default()));
-        let (generations, kv) =
-            Generations::open(dir, first, |kv| Ok(read::<Meta>(kv, dir, META)?.commits))?;
+        Database::new(dir, Generations::open(dir, first_batch(), |kv| commits(kv, dir))?)
+    }
+
+    /// A temporary copy, which is only to be read, and then dropped rather than closed.
+    pub(super) fn open_copy(dir: &WriterDir) -> Result<Database> {
+        Database::new(dir, Generations::open_copy(dir, first_batch(), |kv| commits(kv, dir))?)
+    }
+
+    fn new(dir: &WriterDir, (generations, kv): (Generations, Kv)) -> Result<Database> {
         let meta: Meta = read(&kv, dir, META)?;
         let mut chapters = kv.keys(CHAPTERS, 0, u128::MAX).collect::<Result<Vec<_>>>()?;
         chapters.push(meta.open_chapter);
@@ -259,6 +264,16 @@ impl Database {
     fn decoded<T>(&self, result: std::result::Result<T, Undecodable>) -> Result<T> {
         result.map_err(|cause| Error::damaged(&self.dir.path, cause))
     }
+}
+
+fn first_batch() -> Batch {
+    let mut batch = Batch::default();
+    batch.insert(META, &encode(&Meta::default()));
+    batch
+}
+
+fn commits(kv: &Kv, dir: &WriterDir) -> Result<u64> {
+    Ok(read::<Meta>(kv, dir, META)?.commits)
 }
 
 fn read<T: DeserializeOwned>(kv: &Kv, dir: &WriterDir, key: Key) -> Result<T> {

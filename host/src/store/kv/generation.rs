@@ -3,7 +3,10 @@
 //! The database is the highest `db-N` that has no `db-N.incomplete` beside it. A new one, empty or
 //! compacted, is built under the next number and takes over when that file is removed.
 
-use std::fs::{self, File};
+use std::fmt::Display;
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::{Batch, Kv, copy_files};
@@ -17,6 +20,7 @@ const MAX_COPY_AFTER_KILL: u64 = 32 << 20;
 
 pub(in crate::store) struct Generations {
     dir: WriterDir,
+    /// 0 while there is none.
     current: u64,
 }
 
@@ -27,32 +31,62 @@ impl Generations {
         first: Batch,
         commits: impl Fn(&Kv) -> Result<u64>,
     ) -> Result<(Generations, Kv)> {
-        let witness = Witness::read(&dir.path);
-        let names = list(&dir.path)?;
-        let complete = names.iter().filter(|name| !names.contains(&format!("{name}.incomplete")));
-        let current = complete.filter_map(|name| name.strip_prefix("db-")?.parse().ok()).max();
-        let mut generations = Generations { dir: dir.clone(), current: current.unwrap_or(0) };
-        let check = |kv: &Kv| match commits(kv)? {
-            found if found < witness.commits => Err(Error::damaged(
-                &dir.path,
-                format_args!("it has {found} of {} commits", witness.commits),
-            )),
-            found => Ok(found),
-        };
-
-        let kv = if current.is_some() {
+        let (mut generations, witness) = Generations::find(dir)?;
+        let check = |kv: &Kv| witness.check(&dir.path, commits(kv)?);
+        let kv = if generations.current > 0 {
             generations.try_on_a_copy_if_touched(witness, check)?;
             dir.store.adjust_reserve();
             generations.remove_others()?;
             Kv::open(&generations.path(generations.current))?
-        } else if witness.commits == 0 {
+        } else {
             dir.store.adjust_reserve();
             generations.build_next(|kv| kv.apply(first))?
-        } else {
-            return Err(Error::damaged(&dir.path, "its database is missing"));
         };
         generations.synced(check(&kv)?);
         Ok((generations, kv))
+    }
+
+    /// Like [`open`](Self::open), but writes nothing in the store. sled writes even to read, so it
+    /// is given a temporary copy. That has no name once it is open, and so ends with its process.
+    pub(in crate::store) fn open_copy(
+        dir: &WriterDir,
+        first: Batch,
+        commits: impl Fn(&Kv) -> Result<u64>,
+    ) -> Result<(Generations, Kv)> {
+        let (generations, witness) = Generations::find(dir)?;
+        let no_copy = |cause: &dyn Display| {
+            let problem = format!(
+                "it is read-only here, so it is read through a copy in {}, and {cause}; set TMPDIR \
+                 to a directory with room for it",
+                std::env::temp_dir().display()
+            );
+            Error::io(&dir.path, io::Error::other(problem))
+        };
+        let copy = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
+        let copy =
+            copy.map_err(|cause| no_copy(&format_args!("that failed ({})", cause.kind())))?;
+        let opened = match generations.current {
+            0 => Kv::open(copy.path()).and_then(|kv| kv.apply(first).map(|()| kv)),
+            current => copy_files(&generations.path(current), copy.path())
+                .and_then(|()| Kv::open(copy.path())),
+        };
+        let mut kv = opened.map_err(|error| match error {
+            Error::DiskFull { .. } => no_copy(&"that disk is full"),
+            other => other.found_in_copy_of(&dir.path),
+        })?;
+        kv.dir.clone_from(&dir.path);
+        witness.check(&dir.path, commits(&kv)?)?;
+        Ok((generations, kv))
+    }
+
+    fn find(dir: &WriterDir) -> Result<(Generations, Witness)> {
+        let (witness, names) = (Witness::read(&dir.path), list(&dir.path)?);
+        let complete = names.iter().filter(|name| !names.contains(&format!("{name}.incomplete")));
+        let current = complete.filter_map(|name| name.strip_prefix("db-")?.parse().ok()).max();
+        if current.is_none() && witness.commits > 0 {
+            return Err(Error::damaged(&dir.path, "its database is missing"));
+        }
+        Ok((Generations { dir: dir.clone(), current: current.unwrap_or(0) }, witness))
     }
 
     /// sled repairs what it opens, and so would destroy what is left of a damaged database.
@@ -81,12 +115,7 @@ impl Generations {
             verdict
         });
         remove(&copy)?;
-        verdict.map_err(|error| match error {
-            Error::StoreUnreadable { problem, .. } => {
-                Error::StoreUnreadable { path: self.dir.path.clone(), problem }
-            }
-            other => other,
-        })
+        verdict.map_err(|error| error.found_in_copy_of(&self.dir.path))
     }
 
     /// Replaces `kv` by a copy without its dead space; sled's own files hardly shrink.

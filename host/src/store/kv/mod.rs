@@ -225,7 +225,12 @@ fn remove_unfinished_snapshots(dir: &Path) -> Result<bool> {
 /// Copies a database that is not open.
 fn copy_files(from: &Path, to: &Path) -> Result<()> {
     let mut names = list(from)?.into_iter().filter(|name| name != "blobs");
-    names.try_for_each(|name| fs::copy(from.join(&name), to.join(&name)).map(drop)).at(to)
+    names.try_for_each(|name| {
+        // Not `fs::copy`, which would keep a file read-only.
+        let (from, to) = (from.join(&name), to.join(&name));
+        let mut original = File::open(&from).at(&from)?;
+        std::io::copy(&mut original, &mut File::create(&to).at(&to)?).map(drop).at(&from)
+    })
 }
 
 /// How much of its log sled has handed to the system.
