@@ -2,13 +2,14 @@
 
 use remand_tests::{Finished, Project};
 
-use crate::support::{HEADER, loader, texts};
+use crate::faults::quick_loader;
+use crate::support::{HEADER, texts};
 
 const EXCEL_CELL: usize = 32_767;
 
 /// A project in which each of these names is in a record whose id is no number.
 fn rejected(names: &[impl AsRef<str>]) -> Project {
-    let project = loader("", "");
+    let project = quick_loader();
     let quoted = |name: &str| match name.contains(['"', '\r', '\n']) {
         true => format!("\"{}\"", name.replace('"', "\"\"")),
         false => name.to_owned(),

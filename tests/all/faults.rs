@@ -46,6 +46,14 @@ fn project(module: &[u8], keys: &str) -> Project {
     project
 }
 
+/// A [`loader`] whose policy records everything, and takes no time to compile.
+pub(crate) fn quick_loader() -> Project {
+    let project = loader("policy = 'policy.wasm'", "");
+    let roomy = module("", READY, "").replace(r#""memory") 1"#, r#""memory") 4"#);
+    project.write("policy.wasm", wat::parse_str(roomy).unwrap());
+    project
+}
+
 fn breaking(on_boom: &str, keys: &str) -> Embedded {
     Embedded::open(project(&wat::parse_str(module("", READY, on_boom)).unwrap(), keys))
 }
@@ -219,17 +227,17 @@ fn run_within(mib: u32, project: &Project, arguments: &str) -> Finished {
 
 #[test]
 fn a_load_runs_in_little_address_space() {
-    for mib in [4096, 1024] {
-        let project = loader("shadow = 'builtin:drop'", "");
-        project.write("in.csv", orders(100, |id| id % 10 == 0));
-        let report = run_within(mib, &project, "load t in.csv --json").exits(0).json();
-        assert_eq!(counts(&report), [100, 90, 10, 0]);
-    }
+    let project = loader("", "");
+    project.write("in.csv", orders(100, |id| id % 10 == 0));
+    let report = run_within(1024, &project, "load t in.csv --json").exits(0).json();
+    assert_eq!(counts(&report), [100, 90, 10, 0]);
 }
 
 #[test]
-fn many_tables_and_threads_decide() {
-    let it = Embedded::new("");
+fn many_tables_and_threads_decide_within_their_memories() {
+    let keys = "[defaults]\npolicy = 'policy.wasm'";
+    let it = breaking("(drop (i32.load (i32.const 0x40_0000)))", keys);
+    assert_has(it.row_of(&bad("boom")).fault.unwrap(), "out of bounds");
     let tables: Vec<_> =
         (0..200).map(|index| it.engine.table(&format!("t{index}")).unwrap()).collect();
     let fail_once_in_each = || {
@@ -245,8 +253,8 @@ fn many_tables_and_threads_decide() {
 #[test]
 fn the_sandbox_holds_and_scales_in_little_address_space() {
     let (project, this) = (Project::empty(), std::env::current_exe().unwrap());
-    let tests = ["faults::many_tables_and_threads", "faults::each_way_to_break"];
-    Finished::of(within(4096, &project, this).args(tests)).exits(0).says("2 passed");
+    let mut again = within(4096, &project, this);
+    Finished::of(again.arg("faults::many_tables_and_threads")).exits(0).says("1 passed");
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use remand_tests::{Finished, Project};
 
+use crate::faults::quick_loader;
 use crate::support::{HEADER, assert_has, counts, loader, numbers, orders, texts};
 
 const CLEAN: &str = "id,name,amount\n1,Åsa,1.50\n2,b,n/a\n3,c,2\n";
@@ -215,8 +216,9 @@ fn a_flawed_gzip_names_its_flaw_and_from_a_pipe_says_what_that_means_for_its_row
         (followed_by(&[&[0][..], &whole].concat()), "followed by bytes", incomplete),
     ];
     for (file, flaw, of_rows) in files {
-        let (done, project) = load("", "in.csv.gz", file);
-        assert!(!done.exits(1).says(flaw).err.contains(of_rows));
+        let project = quick_loader();
+        project.write("in.csv.gz", file);
+        assert!(!project.run("load t in.csv.gz").exits(1).says(flaw).err.contains(of_rows));
         let file = std::fs::File::open(project.path("in.csv.gz")).unwrap();
         Finished::of(project.command("load t").stdin(file)).exits(1).says(flaw).says(of_rows);
     }
@@ -228,7 +230,7 @@ fn a_zone_that_says_no_offset_is_named_and_never_guessed() {
     let zones = ["America/Argentina/Not_Yet_Founded", "Etc/Unknown", "Factory", "localtime"];
     let spellings = [("", "[", "]"), (", format = '%FT%T %Q'", " ", "")];
     for (format, before, after) in spellings {
-        let project = loader("", "");
+        let project = quick_loader();
         project.reconfigure("'decimal(10,2)'", &format!("'timestamptz', timezone = 'UTC'{format}"));
         let record = |zone| format!("1,a,2026-07-01T10:00:00{before}{zone}{after}\n");
         project.write(
@@ -244,7 +246,7 @@ fn a_zone_that_says_no_offset_is_named_and_never_guessed() {
         assert_has(&messages[0], "update tzdata");
     }
     for zone in &zones[..3] {
-        let project = loader("", "");
+        let project = quick_loader();
         project.reconfigure("'decimal(10,2)'", &format!("'timestamptz', timezone = '{zone}'"));
         project.run("check").exits(2).says(&format!("`{zone}` is no zone"));
     }
