@@ -9,21 +9,14 @@ use criterion::Criterion;
 use remand::{Attempts, Class, Engine, Failure, Table};
 
 use crate::report::{Figure, medians, timed};
-use crate::{Result, work};
+use crate::{Peers, Result, work};
 
 const TURN: Duration = Duration::from_millis(300);
-const RHAI: &str = r#"fn decide(class, code, message, payload) {
-    if class == "fatal" { 4 } else if code == "sink.unique" { 1 } else if message.contains("timeout") { 2 } else { 3 }
-}"#;
-const LUA: &str = r#"return function(class, code, message, payload)
-    if class == "fatal" then return 4 elseif code == "sink.unique" then return 1
-    elseif string.find(message, "timeout", 1, true) then return 2 else return 3 end
-end"#;
 
-/// Returns the decision's number in the ABI, or 0 if the call failed.
+/// A [`Rule`](crate::Rule), borrowed.
 type Decide<'a> = &'a mut dyn FnMut(Class, &str, &str) -> u8;
 
-pub(crate) fn run() -> Result<Vec<Figure>> {
+pub(crate) fn run(peers: &dyn Peers) -> Result<Vec<Figure>> {
     let scratch = tempfile::tempdir()?;
     let mut config = work::config(scratch.path());
     for (table, search_message) in [("search", true), ("class_and_code", false)] {
@@ -43,31 +36,9 @@ pub(crate) fn run() -> Result<Vec<Figure>> {
         () => 3 - u8::from(message.contains("timeout")),
     };
 
-    let mut plugin = extism::Plugin::new(std::fs::read(guest("extism"))?, [], false)?;
-    let mut input = [0; 1024];
-    let mut extism = |class: Class, code: &str, message: &str| {
-        let input = postcard::to_slice(&(class.as_str(), code, message, &payload), &mut input);
-        let Ok(input) = input else { return 0 };
-        plugin.call::<&[u8], &[u8]>("decide", input).map_or(0, |answer| answer[0])
-    };
+    let [mut extism, mut rhai, mut lua] = peers.rules(&guest("extism"), &payload)?;
 
-    let interpreter = rhai::Engine::new();
-    let (script, mut scope) = (interpreter.compile(RHAI)?, rhai::Scope::new());
-    let mut rhai = |class: Class, code: &str, message: &str| {
-        let arguments = [class.as_str(), code, message, &payload].map(rhai::ImmutableString::from);
-        let options = rhai::CallFnOptions::new().eval_ast(false);
-        let decided =
-            interpreter.call_fn_with_options(options, &mut scope, &script, "decide", arguments);
-        decided.unwrap_or(0i64) as u8
-    };
-
-    let interpreter = mlua::Lua::new();
-    let function: mlua::Function = interpreter.load(LUA).eval()?;
-    let mut lua = |class: Class, code: &str, message: &str| {
-        function.call((class.as_str(), code, message, payload.as_str())).unwrap_or(0)
-    };
-
-    let rules: [Decide<'_>; 5] = [&mut remand, &mut native, &mut extism, &mut rhai, &mut lua];
+    let rules: [Decide<'_>; 5] = [&mut remand, &mut native, &mut *extism, &mut *rhai, &mut *lua];
     let [remand, native, extism, rhai, lua] = rules.map(checked);
     let mut lazy =
         |class, code: &str, message: &str| ask(&class_and_code, class, code, message, &payload);

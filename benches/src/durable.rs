@@ -3,26 +3,28 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use remand::{Attempts, Engine, Filter, Outcome};
-use rusqlite::{Connection, params};
 use uuid::Uuid;
 
 use crate::report::{Figure, medians, timed};
-use crate::{Result, work};
+use crate::{Peers, Result, work};
 
 const ROWS: u64 = 300_000;
-const ROWS_PER_SYNC: usize = 1000;
-const COLUMNS: &str = r#"[{"name":"amount","value":"n/a"}]"#;
+/// How many rows each contestant writes between two syncs.
+pub const ROWS_PER_SYNC: usize = 1000;
+/// The bad columns of each row.
+pub const COLUMNS: &str = r#"[{"name":"amount","value":"n/a"}]"#;
 
-pub(crate) fn run() -> Result<Vec<Figure>> {
+pub(crate) fn run(peers: &dyn Peers) -> Result<Vec<Figure>> {
     let payloads = work::payloads(ROWS);
-    let in_scratch = |contestant: fn(&Path, &[String]) -> Result<Duration>| {
+    let in_scratch = |contestant: &dyn Fn(&Path, &[String]) -> Result<Duration>| {
         contestant(tempfile::tempdir()?.path(), &payloads)
     };
+    let sqlite = |dir: &Path, payloads: &[String]| peers.sqlite(dir, payloads);
     let [ours, sqlite, file] =
-        medians(5, [&|| in_scratch(remand), &|| in_scratch(sqlite), &|| in_scratch(file)])?;
+        medians(5, [&|| in_scratch(&remand), &|| in_scratch(&sqlite), &|| in_scratch(&file)])?;
     let work = "300k failures to durable rows";
     Ok(vec![
         Figure::race(work, ours, "SQLite", sqlite, 2.5),
@@ -44,49 +46,6 @@ fn remand(dir: &Path, payloads: &[String]) -> Result<Duration> {
         Ok(())
     })?;
     assert_eq!(engine.errors().summary(&Filter::new())?.rows, ROWS);
-    Ok(time)
-}
-
-fn sqlite(dir: &Path, payloads: &[String]) -> Result<Duration> {
-    let mut database = Connection::open(dir.join("errors.db"))?;
-    database.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-         CREATE TABLE errors (id BLOB PRIMARY KEY, time, table_name, job, operator, stage, class, code, severity,
-             message, columns, source, line, payload, payload_len, truncated, attempts, policy, policy_sha256,
-             reason, status);
-         CREATE INDEX by_cause ON errors (table_name, code, time);",
-    )?;
-    let insert = "INSERT INTO errors VALUES (?, ?, 'orders', NULL, NULL, 'parse', 'data', ?, 'error', ?, ?, \
-                  'orders.jsonl', ?, ?, 250, 0, 1, 'builtin:standard', ?, '', 'open')";
-    let (time, ()) = timed(|| {
-        for group in payloads.chunks(ROWS_PER_SYNC) {
-            let transaction = database.transaction()?;
-            let mut insert = transaction.prepare_cached(insert)?;
-            for (line, payload) in (1i64..).zip(group) {
-                let (id, time) = (
-                    Uuid::now_v7().into_bytes(),
-                    SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis() as i64,
-                );
-                insert.execute(params![
-                    id,
-                    time,
-                    work::CODE,
-                    work::MESSAGE,
-                    COLUMNS,
-                    line,
-                    payload,
-                    [7u8; 32]
-                ])?;
-            }
-            drop(insert);
-            transaction.commit()?;
-        }
-        Ok(())
-    })?;
-    assert_eq!(
-        database.query_row("SELECT count(*) FROM errors", [], |row| row.get::<_, i64>(0))?,
-        ROWS as i64
-    );
     Ok(time)
 }
 

@@ -57,7 +57,8 @@ impl Figure {
     }
 }
 
-pub(crate) fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(Duration, T)> {
+/// How long `work` takes, and what it returns.
+pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(Duration, T)> {
     let start = Instant::now();
     work().map(|value| (start.elapsed(), value))
 }

@@ -7,8 +7,10 @@ use std::path::Path;
 use fastrand::Rng;
 use remand::{Class, Config, Failure, Origin, Size};
 
-pub(crate) const CODE: &str = "cast.invalid";
-pub(crate) const MESSAGE: &str = "amount: `n/a` is no decimal(10,2), expected digits";
+/// The code of each failure.
+pub const CODE: &str = "cast.invalid";
+/// The message of each failure.
+pub const MESSAGE: &str = "amount: `n/a` is no decimal(10,2), expected digits";
 const CITIES: [&str; 8] =
     ["Oslo", "Lisbon", "Nairobi", "Osaka", "Quito", "Perth", "Tartu", "Montreal"];
 
