@@ -1,11 +1,11 @@
-//! What a release has stored or compiled works in every later one. `tests/fixtures/make` made these
-//! files; they are never made again, and a new format gets new ones beside them.
+//! What a release has stored or compiled works in every later one. The `make` beside each
+//! fixture made it; they are never made again, and a new format gets new ones beside them.
 
 use remand::Outcome;
+use remand_tests::release::{self, assert_rows_are_as_listed};
 use remand_tests::{Finished, Project, repository};
-use serde_json::Value;
 
-use crate::support::{Embedded, assert_has, bad, numbers};
+use crate::support::{Embedded, assert_has, bad, counts, numbers, texts};
 
 fn unpacked() -> Project {
     let (project, archive) =
@@ -16,17 +16,7 @@ fn unpacked() -> Project {
 
 #[test]
 fn a_store_of_format_1_opens_with_every_field_of_every_row() {
-    let project = unpacked();
-    let (rows, listed) = (project.errors(""), project.read("rows.jsonl"));
-    assert_eq!(rows.len(), listed.lines().count());
-    for (row, then) in rows.iter().zip(listed.lines()) {
-        let then: Value = serde_json::from_str(then).unwrap();
-        then.as_object()
-            .unwrap()
-            .iter()
-            .for_each(|(key, value)| assert_eq!(&row[key], value, "{key}"));
-    }
-    assert_eq!(project.json("errors summary")["rows"], rows.len());
+    assert_rows_are_as_listed(&unpacked());
 }
 
 #[test]
@@ -50,4 +40,56 @@ fn a_policy_compiled_for_abi_1_still_decides() {
         it.row_of(&bad("!echo").column("a", "1")).reason,
         r#""!echo", "it is bad", Some([55, 44"#,
     );
+}
+
+/// Checks that the sink has the release's 40 orders once each, but for these.
+#[track_caller]
+fn assert_written_once_but_for(project: &Project, left_out: &[u64]) {
+    let mut ids = numbers(&project.written(), "id");
+    ids.sort_unstable();
+    assert_eq!(ids, Vec::from_iter((1..=40).filter(|id| !left_out.contains(id))));
+}
+
+#[test]
+fn rows_in_each_status_open_whole_and_only_the_open_ones_replay() {
+    let project = release::unpacked("replayed");
+    assert_rows_are_as_listed(&project);
+    for (status, rows) in [("open", 5), ("repaired", 1), ("resolved", 1), ("dismissed", 1)] {
+        assert_eq!(project.errors(&format!("--status {status}")).len(), rows, "{status}");
+    }
+    assert_eq!(counts(&project.json("load t in.csv")), [0; 4]);
+
+    // Order 14 is sent as it was corrected, and order 5 is dismissed.
+    project.reconfigure(r#"null = [""]"#, "null = ['n/a', '=1+1']");
+    let replayed = project.json("replay t");
+    assert_eq!([&replayed["resolved"], &replayed["failed"]], [4, 1]);
+    assert_eq!(texts(&project.errors("--status open"), "edited_payload"), ["14,still bad"]);
+    assert_written_once_but_for(&project, &[5, 14]);
+}
+
+#[test]
+fn a_row_that_its_replay_sent_and_did_not_mark_is_not_sent_again() {
+    let project = release::unpacked("replay-cut");
+    assert_rows_are_as_listed(&project);
+    project.reconfigure(r#"null = [""]"#, "null = ['n/a']");
+    assert_eq!(project.json("replay t")["resolved"], 2);
+    assert_eq!(numbers(&project.errors("--status resolved"), "line"), [8, 22, 29, 36]);
+    assert_written_once_but_for(&project, &[5, 9, 14]);
+}
+
+#[test]
+fn an_export_in_either_format_is_corrected_and_replayed() {
+    for name in ["export.jsonl", "export.csv"] {
+        let project = release::unpacked("replayed");
+        project.write(name, project.read(name).replace("28,n/a", "28,280"));
+        assert_eq!(project.json(&format!("replay t --edited {name}"))["resolved"], 1, "{name}");
+        assert_has(project.read("out.jsonl"), r#"{"id":28,"amount":280}"#);
+        assert_written_once_but_for(&project, &[5, 9, 14, 21, 35]);
+    }
+}
+
+#[test]
+fn exported_cases_still_pass() {
+    let project = release::unpacked("replayed");
+    project.run("policy test builtin:rules cases.jsonl --table t").exits(0).says("8 of 8");
 }

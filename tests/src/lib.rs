@@ -7,6 +7,7 @@ pub mod pgbouncer;
 mod postgres;
 mod process;
 mod project;
+pub mod release;
 pub mod support;
 
 pub use nats::Nats;

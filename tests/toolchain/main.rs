@@ -1,6 +1,7 @@
 //! The tests that build a policy, and so need Rust's WebAssembly target. `tests/run` installs it.
 
 use remand_tests::manual::{Needs, follow_pages_that_need};
+use remand_tests::release::Surface;
 use remand_tests::support::for_guests;
 use remand_tests::{Finished, Project};
 
@@ -21,4 +22,13 @@ fn a_new_policy_passes_its_own_tests_natively_and_in_the_sandbox() {
 #[test]
 fn every_page_that_builds_a_policy_does_what_it_says() {
     follow_pages_that_need(Needs::Compiler);
+}
+
+#[test]
+fn a_build_prints_every_json_field_of_the_release() {
+    let (project, mut surface) = (Project::empty(), Surface::default());
+    project.run("policy new mine").exits(0);
+    let built = Finished::of(for_guests(&mut project.command("policy build mine --json")));
+    surface.add_json("policy build", &built.exits(0).out);
+    surface.assert_keeps("json-build");
 }

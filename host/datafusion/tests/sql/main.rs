@@ -9,6 +9,7 @@ mod login;
 mod manual;
 mod oracle;
 mod query;
+mod release;
 mod run;
 mod serve;
 mod store;
