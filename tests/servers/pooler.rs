@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::Stdio;
 
 use remand_tests::pgbouncer::PgBouncer;
-use remand_tests::support::{HEADER, loader_into, orders};
+use remand_tests::support::{HEADER, counts, loader_into, orders};
 use remand_tests::{Finished, Postgres, Project, Running, wait_until};
 
 use crate::postgres::{TABLE, assert_each_once, server_with};
@@ -45,6 +45,42 @@ fn loads_that_share_connections_each_write_into_their_own_table() {
             assert_eq!(load.wait().code(), Some(0), "{}", project.read("load.err"));
             let held = server.sql(&format!("SELECT name, count(*) FROM {table} GROUP BY name"));
             assert_eq!((held, project.errors("").len()), (format!("{table}|294"), 6));
+        }
+    }
+}
+
+#[test]
+fn nothing_outlives_a_transaction_and_nothing_is_needed_from_an_earlier_one() {
+    const STATE: &str = "SELECT pg_backend_pid(), current_setting('synchronous_commit'),
+        (SELECT count(*) FROM pg_prepared_statements),
+        ARRAY(SELECT name FROM pg_settings WHERE source = 'session' AND name !~ '^(application|client)_'),
+        (SELECT count(*) FROM pg_class WHERE relpersistence = 't'),
+        (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory')";
+    let server = server_with("ALTER DATABASE postgres SET synchronous_commit = off");
+    for settings in ["", "server_reset_query_always = 1"] {
+        let pooler =
+            PgBouncer::new(&server, "transaction", &format!("default_pool_size = 1\n{settings}"));
+        for key in ["", ", key = ['id']"] {
+            server.sql(
+                "DROP TABLE IF EXISTS orders, remand_checkpoints;
+                 CREATE TABLE orders (id int PRIMARY KEY CHECK (id <> 7), name text, amount numeric,
+                                      durability text DEFAULT current_setting('synchronous_commit'))",
+            );
+            let project = loader_through(&pooler, &server, "", "batch_size = 10");
+            project.reconfigure("'orders'", &format!("'orders'{key}"));
+            project.write("in.csv", orders(50, |id| id % 10 == 0));
+            // What a careless client leaves behind, under the names that the driver picks.
+            let leftovers: String = (0..5).map(|n| format!("PREPARE s{n} AS SELECT 1;")).collect();
+            sql(&pooler, &format!("DEALLOCATE ALL; {leftovers}"));
+            let before = sql(&pooler, STATE);
+            project.run("check").exits(0);
+            assert_eq!(counts(&project.json("load t in.csv")), [50, 44, 6, 0]);
+            project.reconfigure("[load.t]", "[load.t]\nnull = ['n/a']");
+            assert_eq!(project.json("replay t")["resolved"], 5);
+            assert_each_once(&server, 49);
+            assert_eq!(server.sql("SELECT DISTINCT durability FROM orders"), "on");
+            assert_eq!(sql(&pooler, STATE), before);
+            assert_eq!(project.run("replay t --dry-run --json").json()["failed"], 1);
         }
     }
 }
