@@ -80,15 +80,13 @@ impl Checkpoints {
     /// Call it between transactions.
     pub(super) async fn create_if_missing(&mut self, client: &Client) -> Attempt<()> {
         if !self.exists {
-            // Several workers may be about to create it.
             let create = format!(
-                "BEGIN; SELECT pg_advisory_xact_lock(hashtext('remand: create')); \
-                 CREATE TABLE IF NOT EXISTS {} (target text, key text, checkpoint text NOT NULL, \
+                "CREATE TABLE IF NOT EXISTS {} (target text, key text, checkpoint text NOT NULL, \
                  commit_id text NOT NULL, committed timestamptz NOT NULL, incarnation text NOT NULL, \
-                 PRIMARY KEY (target, key)); COMMIT",
+                 PRIMARY KEY (target, key))",
                 self.name
             );
-            client.batch_execute(&create).await?;
+            postgres::create_table(client, &self.name, &create).await?;
             self.exists = true;
         }
         Ok(())
