@@ -165,6 +165,7 @@ fn the_certificates_of_postgresqls_manual_are_taken() {
     bench.serve(&["own"]);
     bench.both_connect(&format!("{full} sslrootcert=own.crt"), TLS);
     bench.both_distrust(&format!("{full} sslrootcert=own.crt host=127.0.0.1"), MISNAMED);
+    bench.we_refuse("user=ann sslmode=verify-full", "name its root in sslrootcert");
     bench.both_refuse(&format!("{full} sslrootcert=twin.crt"), UNTRUSTED[0], "signature");
 
     bench.request("first", "localhost", "rsa:2048");

@@ -22,7 +22,7 @@ const UNDERSTOOD: [ObjectIdentifier; 4] =
 
 #[derive(Debug, thiserror::Error)]
 #[error("its authority limits names, so it must be of version 3 with the host in subjectAltName")]
-struct LimitedNames;
+pub(super) struct LimitedNames;
 
 /// From the server's certificate to a root. Each has signed the one before.
 pub(super) fn build<'a>(

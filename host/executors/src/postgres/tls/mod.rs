@@ -209,7 +209,12 @@ pub(super) fn explain(error: &rustls::Error) -> String {
         | Cause::UnsupportedSignatureAlgorithmForPublicKeyContext { .. } => {
             &format!("has a signature that is wrong, or of another kind than {KINDS}")
         }
-        Cause::Other(other) => &format!("is refused: {other}"),
+        Cause::Other(other) if other.0.is::<chain::LimitedNames>() => {
+            &format!("is refused: {other}")
+        }
+        Cause::Other(other) => {
+            &format!("is not as the system's roots need it ({other}); name its root in sslrootcert")
+        }
         other => &format!("is refused: {other}"),
     };
     format!("the server's certificate {problem}")
