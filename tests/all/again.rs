@@ -76,9 +76,9 @@ fn a_file_in_which_every_record_failed_fails_again_while_its_rows_are_open() {
 }
 
 #[test]
-fn a_second_run_has_the_verdict_of_the_first_with_several_files_or_with_drops() {
+fn a_second_run_has_the_verdict_of_the_first_with_several_files() {
     for (files, code) in [("in.csv good.csv", 0), ("in.csv", 3)] {
-        let project = with_file("policy = 'builtin:drop'", "", orders(3, |_| true));
+        let project = with_file("", "", orders(3, |_| true));
         project.write("good.csv", orders(1, |_| false));
         (0..2).for_each(|_| _ = project.run(&format!("load t {files}")).exits(code));
     }
@@ -237,4 +237,65 @@ fn a_load_stops_when_its_sink_is_removed_under_it() {
     load.signal(remand_tests::Signal::TERM);
     assert_eq!(load.wait().code(), Some(1));
     project.run("load t in.csv").exits(2).says("emptied or replaced");
+}
+
+#[test]
+fn a_restored_store_does_not_send_the_rows_that_a_load_has_since_taken_back() {
+    for (table, code, flags) in [("budget.max_errors = 0", 3, ""), ("", 0, "--force")] {
+        let project = with_file(table, "", orders(3, |id| id == 2));
+        project.run("load t in.csv").exits(code);
+        back_up(&project);
+        accept_na(&project);
+        if code == 0 {
+            project.write("out.jsonl", "");
+        }
+        project.run(&format!("load t in.csv {flags}")).exits(0);
+        restore(&project);
+        assert_eq!(project.json("replay t")["sent_before"], 1);
+        assert_eq!(numbers(&project.written(), "id"), [1, 2, 3]);
+        assert_eq!(project.errors("--status open").len(), 0);
+    }
+}
+
+#[test]
+fn a_replay_that_was_undone_in_the_sink_is_neither_believed_nor_repeated_unasked() {
+    let project = with_file("", "", orders(3, |id| id > 1));
+    project.run("load t in.csv").exits(0);
+    back_up(&project);
+    let sink = project.read("out.jsonl");
+    accept_na(&project);
+    project.run("replay t --limit 1").exits(0);
+    restore(&project);
+    project.write("out.jsonl", sink);
+
+    (0..2).for_each(|_| _ = project.run("replay t").exits(0).says("1 skipped").says("--resend"));
+    assert_eq!(project.json("replay t --resend")["resolved"], 1);
+    assert_eq!(numbers(&project.written(), "id"), [1, 3, 2]);
+}
+
+#[test]
+fn rows_are_recovered_by_their_records_after_lines_have_moved() {
+    let project = with_file("", "", format!("{HEADER}1,a,1\n\n2,b,n/a\n3,c,3\n"));
+    project.run("load t in.csv").exits(0);
+    project.write("in.csv", format!("{HEADER}1,a,1\n2,b,n/a\n3,c,3\n4,d,4\n"));
+    project.run("load t in.csv --new").exits(2).says("--continue");
+    project.run("load t in.csv --continue").exits(0);
+    assert_eq!(project.json("replay t")["failed"], 1);
+    std::fs::remove_dir_all(project.path("errors")).unwrap();
+    project.run("load t in.csv --recover").exits(0).says("made 1").says("does not list the lines");
+    assert_eq!(texts(&project.errors(""), "payload"), ["2,b,n/a"]);
+}
+
+#[test]
+fn another_file_under_the_same_name_is_loaded_and_the_earlier_rows_are_named() {
+    let project = with_file("", "", format!("{HEADER}1,a,1\n2,b,n/a\n"));
+    project.run("load t in.csv").exits(0);
+    // A reversal is another record, and so is a longer one after a line that had ended.
+    for (records, says) in
+        [("1,a,-1\n", "1 rows of the last file"), ("1,a,-12\n", "from its start")]
+    {
+        project.write("in.csv", format!("{HEADER}{records}"));
+        project.run("load t in.csv").exits(0).says(says);
+    }
+    assert_eq!((project.written().len(), project.errors("--status open").len()), (3, 1));
 }

@@ -42,6 +42,39 @@ fn a_mended_file_supersedes_its_earlier_rows() {
     accept_na(&project);
     project.run("replay t").exits(0);
     assert_eq!(table(&server), "1,a,1.00 2,b,99.50");
+
+    // A rolling export has most of the last one's records, and not the one that failed.
+    let project = upsert(&server, "");
+    load(&project, "in.csv", "1,a,n/a\n2,b,2\n3,c,3\n4,d,4\n");
+    load(&project, "in.csv", "2,b,2\n3,c,3\n4,d,4\n5,e,5\n").says("1 rows of the last file");
+    assert_eq!(texts(&project.errors("--status open"), "payload"), ["1,a,n/a"]);
+}
+
+#[test]
+fn rows_that_are_made_again_keep_their_place_among_the_records_of_their_key() {
+    let server = Postgres::new();
+    let project = upsert(&server, "");
+    load(&project, "monday.csv", "1,old,n/a\n1,new,1\n2,monday,n/a\n");
+    std::fs::remove_dir_all(project.path("errors")).unwrap();
+    load(&project, "tuesday.csv", "3,c,3\n2,tuesday,n/a\n");
+    project.run("load t monday.csv --recover").exits(0).says("made 2");
+    accept_na(&project);
+    assert_eq!(project.json("replay t")["resolved"], 1);
+    assert_eq!(table(&server), "1,new,1.00 2,tuesday 3,c,3.00");
+}
+
+#[test]
+fn records_that_wait_for_a_retry_do_not_make_the_rest_of_their_batch_go_again() {
+    let server = server_with(
+        "CREATE TABLE known AS SELECT id FROM generate_series(1, 4000) id WHERE id % 100 > 0; ALTER TABLE known ADD PRIMARY KEY (id);
+         CREATE TABLE orders (id int REFERENCES known, name text, amount numeric, sent serial)",
+    );
+    let table = rules("{ decide = 'retry', backoff = '1ms' }") + "\nretry.max_attempts = 2";
+    let project = loader_into(&server, &table, "");
+    project.write("in.csv", orders(4000, |_| false));
+    assert_eq!(counts(&project.json("load t in.csv")), [4000, 3960, 40, 0]);
+    let sent: u64 = server.sql("SELECT last_value FROM orders_sent_seq").parse().unwrap();
+    assert!(sent < 10 * 4000, "{sent}");
 }
 
 #[test]

@@ -31,7 +31,7 @@ pub(crate) struct Load {
     /// Go on with a file that has changed, if the part already loaded has not
     #[arg(long = "continue")]
     go_on: bool,
-    /// Take a file that has changed for a new one, even if it has records that were loaded
+    /// Take a changed file for a new one, even if it has some of the records that were loaded
     #[arg(long, conflicts_with_all = ["force", "go_on"])]
     new: bool,
     /// Forget what earlier runs have spent of the error budget on these files
@@ -92,6 +92,9 @@ pub(crate) struct Replay {
     /// In an upsert, skip the rows whose key is in the sink, instead of replacing what it has
     #[arg(long)]
     keep_existing: bool,
+    /// Also send records that a replay had sent before the sink was emptied or replaced
+    #[arg(long)]
+    resend: bool,
 }
 
 fn positive(text: &str) -> std::result::Result<f64, &'static str> {
@@ -169,6 +172,7 @@ impl Replay {
         let session = Session::open(&config, None)?;
         let options = ReplayOptions {
             keep_existing: self.keep_existing,
+            resend: self.resend,
             filter,
             limit: self.limit,
             dry_run: self.dry_run,

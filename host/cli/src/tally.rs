@@ -119,7 +119,10 @@ pub(crate) fn report_replay(
         if is_dry { "would replace" } else { "replaced" }
     );
     let notes = [
-        (report.sent_before, "open rows are not sent, as the sink has had their records"),
+        (
+            report.sent_before,
+            "open rows are not sent, as an earlier load or replay has sent their records",
+        ),
         (report.outdated, OUTDATED),
         (report.replaced, &replaces),
     ];

@@ -45,6 +45,17 @@ impl<'a> Finder<'a> {
         decoded.map_or_else(|| record.to_vec(), |text| text.as_bytes().to_vec())
     }
 
+    /// The row's values in these columns, if it holds its whole record and that has them all.
+    pub(crate) fn key(
+        &mut self,
+        row: &Row,
+        columns: &[String],
+    ) -> Option<(Arc<Provenance>, Vec<String>)> {
+        let (record, from) = (row.replay_payload()?, self.provenance(row).ok()?);
+        let key = from.decoder.key(&self.as_text(record, &from), &[], columns)?;
+        Some((from, key))
+    }
+
     pub(crate) fn provenance(&mut self, row: &Row) -> Result<Arc<Provenance>, Skip> {
         if let Some((_, known)) =
             self.provenance.as_ref().filter(|(like, _)| are_read_alike(like, row))

@@ -30,6 +30,13 @@ pub(crate) struct InputFile {
     pub(crate) bytes_read: Arc<AtomicU64>,
 }
 
+#[derive(Default)]
+pub(crate) struct Content {
+    /// Empty for a pipe.
+    pub(crate) hash: String,
+    pub(crate) ends_line: bool,
+}
+
 impl InputFile {
     pub(crate) fn check(path: &Path, pipeline: &Pipeline) -> Result<()> {
         if path == STANDARD_INPUT {
@@ -103,17 +110,19 @@ impl InputFile {
         }
     }
 
-    /// A hash of all its bytes, or nothing for a pipe. Times and sizes miss too many changes.
-    pub(crate) fn content(&self) -> Result<String> {
+    /// Reads all of it, as times and sizes miss too many changes.
+    pub(crate) fn content(&self) -> Result<Content> {
+        let mut content = Content::default();
         if self.size.is_none() {
-            return Ok(String::new());
+            return Ok(content);
         }
         let (mut hash, mut buffer) = (xxhash_rust::xxh3::Xxh3Default::new(), vec![0; 256 << 10]);
         let mut file = File::open(&self.path).map_err(|cause| self.unreadable(cause))?;
         while let count @ 1.. = file.read(&mut buffer).map_err(|cause| self.unreadable(cause))? {
             hash.update(&buffer[..count]);
+            content.ends_line = buffer[count - 1] == b'\n';
         }
-        Ok(format!("{:032x}", hash.digest128()))
+        Ok(Content { hash: format!("{:032x}", hash.digest128()), ..content })
     }
 
     pub(crate) fn unreadable(&self, cause: io::Error) -> Error {

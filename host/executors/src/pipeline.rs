@@ -78,6 +78,13 @@ impl Pipeline {
         }
     }
 
+    /// An upsert's key with its version: the columns in which two records must agree for the later
+    /// to take the place of the earlier.
+    pub(crate) fn versioned_key(&self) -> Vec<String> {
+        let upsert = self.upsert().into_iter();
+        upsert.flat_map(|upsert| upsert.key.iter().chain(&upsert.version)).cloned().collect()
+    }
+
     /// Whether the table has a stream to consume.
     pub fn has_stream(&self) -> bool {
         self.settings.source.is_some()

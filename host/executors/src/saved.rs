@@ -25,8 +25,9 @@ pub(crate) fn load_of(reading: &str) -> &str {
     reading.rsplit('-').next().unwrap_or(reading)
 }
 
-pub(crate) fn random_id() -> String {
-    format!("{:016x}", uuid::Uuid::now_v7().as_u64_pair().1)
+/// Later ones sort after earlier ones.
+pub(crate) fn new_id() -> String {
+    uuid::Uuid::now_v7().simple().to_string()
 }
 
 pub(crate) fn layout(store: &Path, reading: &str) -> Option<Layout> {

@@ -9,6 +9,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use remand::{ErrorTable, Filter, RowId, Status};
+use uuid::Uuid;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::batch::{Batch, Provenance, State};
@@ -26,8 +27,9 @@ pub(super) struct OpenKeys<'a> {
     errors: ErrorTable,
     columns: Vec<String>,
     rows: HashMap<u128, Vec<Standing>>,
-    /// The records of the part under way whose keys have rows.
-    met: Vec<(u128, Standing)>,
+    /// For the part under way: the keys that it writes, and the rows that it outdates or resolves.
+    written: HashMap<u128, Standing>,
+    closed: HashSet<RowId>,
     /// How many more may be added before a refresh.
     room: usize,
 }
@@ -39,19 +41,24 @@ struct Standing {
     row: Option<RowId>,
     /// Stands for the stream, or for one load of a file.
     input: u64,
+    /// When its load began. Row ids tell less, as a lost row can be made again at any time.
+    load: Option<Uuid>,
     position: u64,
 }
 
 impl Standing {
     fn new(row: Option<RowId>, from: &Provenance, position: u64) -> Standing {
-        let input = from.reading.as_deref().map_or(&*from.source, load_of);
-        Standing { row, input: xxh3_64(input.as_bytes()), position }
+        let load = from.reading.as_deref().map(load_of);
+        let input = xxh3_64(load.unwrap_or(&from.source).as_bytes());
+        Standing { row, input, load: load.and_then(|load| load.parse().ok()), position }
     }
 
     fn is_before(&self, other: &Standing) -> bool {
-        match self.input == other.input {
-            true => self.position < other.position,
-            false => other.row.is_none() || self.row < other.row,
+        match self.load.zip(other.load) {
+            _ if self.input == other.input => self.position < other.position,
+            _ if other.row.is_none() => true,
+            Some((own_load, other_load)) => own_load < other_load,
+            None => self.row < other.row,
         }
     }
 }
@@ -63,10 +70,19 @@ pub(crate) fn key_hash(key: &[String]) -> u128 {
 impl<'a> OpenKeys<'a> {
     /// `None` unless the sink is an upsert.
     pub(super) fn read(pipeline: &'a Pipeline, errors: ErrorTable) -> Result<Option<OpenKeys<'a>>> {
-        let Some(upsert) = pipeline.upsert() else { return Ok(None) };
-        let columns = upsert.key.iter().chain(&upsert.version).cloned().collect();
-        let mut keys =
-            OpenKeys { pipeline, errors, columns, rows: HashMap::new(), met: Vec::new(), room: 0 };
+        let columns = pipeline.versioned_key();
+        if columns.is_empty() {
+            return Ok(None);
+        }
+        let mut keys = OpenKeys {
+            pipeline,
+            errors,
+            columns,
+            rows: HashMap::new(),
+            written: HashMap::new(),
+            closed: HashSet::new(),
+            room: 0,
+        };
         keys.refresh().map(|()| Some(keys))
     }
 
@@ -77,11 +93,7 @@ impl<'a> OpenKeys<'a> {
         let open = Filter::new().table(&self.pipeline.table).status(Status::Open);
         for row in self.errors.rows(&open) {
             let row = row?;
-            if let Some(record) = row.replay_payload()
-                && let Ok(from) = finder.provenance(&row)
-                && let Some(key) =
-                    from.decoder.key(&finder.as_text(record, &from), &[], &self.columns)
-            {
+            if let Some((from, key)) = finder.key(&row, &self.columns) {
                 let position = row.line.or(row.sequence).unwrap_or(0);
                 self.add(&key, Standing::new(Some(row.id), &from, position));
             }
@@ -100,8 +112,8 @@ impl<'a> OpenKeys<'a> {
         if self.room == 0 {
             self.refresh()?;
         }
-        self.met.clear();
-        let (mut outdated, mut resolved) = (Vec::new(), HashSet::new());
+        self.written.clear();
+        self.closed.clear();
         for index in part {
             let item = &batch.items[index];
             let key = || batch.key(index, &self.columns);
@@ -112,26 +124,27 @@ impl<'a> OpenKeys<'a> {
                     }
                 }
                 State::Ready(_) if !self.rows.is_empty() => {
-                    let Some(key) = key().map(|key| key_hash(&key)) else { continue };
-                    let Some(rows) = self.rows.get(&key) else { continue };
-                    let written = Standing::new(batch.row(index), &batch.from, item.position);
-                    let earlier = rows.iter().filter(|row| row.is_before(&written));
-                    outdated.extend(earlier.filter_map(|earlier| earlier.row));
-                    resolved.extend(written.row);
-                    self.met.push((key, written));
+                    let key = key().map(|key| key_hash(&key));
+                    if let Some(key) = key.filter(|key| self.rows.contains_key(key)) {
+                        let last = Standing::new(batch.row(index), &batch.from, item.position);
+                        self.written.insert(key, last);
+                        self.closed.extend(last.row);
+                    }
                 }
                 _ => {}
             }
         }
-        outdated.retain(|row| !resolved.contains(row));
-        Ok(outdated)
+        let earlier = self.written.iter().flat_map(|(key, last)| {
+            self.rows[key].iter().filter(|row| row.is_before(last)).filter_map(|it| it.row)
+        });
+        Ok(earlier.filter(|row| self.closed.insert(*row)).collect())
     }
 
     /// Forgets the rows that the records of the last call have outdated or resolved.
     pub(super) fn committed(&mut self) {
-        for (key, written) in self.met.drain(..) {
+        for (key, _) in self.written.drain() {
             if let Entry::Occupied(mut rows) = self.rows.entry(key) {
-                rows.get_mut().retain(|row| row.row != written.row && !row.is_before(&written));
+                rows.get_mut().retain(|it| it.row.is_some_and(|row| !self.closed.contains(&row)));
                 if rows.get().is_empty() {
                     rows.remove();
                 }

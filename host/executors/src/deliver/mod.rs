@@ -98,7 +98,7 @@ impl<'a> Delivery<'a> {
             if round.part.end == round.done {
                 break;
             }
-            round.part = round.part.end..round.done;
+            round.begin_next_part();
             self.take_up_deferred(&mut round);
         }
         let Round { source, batch, done, stop, .. } = round;
@@ -308,8 +308,8 @@ impl<'a> Delivery<'a> {
             of_part.filter(move |(at, _)| batch.is_ready(**at) == written).map(|(_, row)| *row)
         };
         followup.repaired = repairs(true).collect();
-        followup.outdated =
-            repairs(false).chain(outdated.transpose()?.unwrap_or_default()).collect();
+        followup.outdated = outdated.transpose()?.into_iter().flatten().collect();
+        self.engine.errors().dismiss(repairs(false), "its record failed again after the edits")?;
         Ok(())
     }
 

@@ -12,6 +12,7 @@ use crate::error::Error;
 
 /// After this many commits in a row, a part may be twice as large again.
 const COMMITS_TO_GROW: u32 = 32;
+const MIN_PART: usize = 64;
 
 pub(super) struct Round<'a> {
     pub(super) source: &'a mut dyn Source,
@@ -42,6 +43,12 @@ impl<'a> Round<'a> {
             source,
             batch,
         }
+    }
+
+    /// It is twice as long as the last. All the rest would be sent again for each refused record.
+    pub(super) fn begin_next_part(&mut self) {
+        let len = (2 * self.part.len()).max(MIN_PART);
+        self.part = self.part.end..self.done.min(self.part.end + len);
     }
 
     pub(super) fn stop_at(&mut self, index: usize, why: Error) {

@@ -8,9 +8,10 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::sample::Sample;
 use crate::batch::State;
-use crate::deliver::{Followup, Part};
+use crate::deliver::{Delivery, Followup, Part};
 use crate::error::{Error, Result};
 use crate::read::Record;
+use crate::saved::{READING, load_of};
 use crate::set::Set;
 use crate::sink::Saved;
 
@@ -18,6 +19,9 @@ use crate::sink::Saved;
 pub(crate) struct Checkpoint {
     /// The hash of the file's bytes; empty for a pipe.
     pub(super) content: String,
+    /// Whether the file ended with a line break, so that its last record was whole.
+    #[serde(default)]
+    pub(super) ends_line: bool,
     #[serde(flatten)]
     pub(super) place: Place,
     #[serde(flatten)]
@@ -45,6 +49,8 @@ pub(super) struct Load {
     pub(super) run: String,
     /// Error rows up to this are those of other loads.
     pub(super) began: Option<Mark>,
+    /// Those after this, up to `began`, are of loads that this one has wholly taken the place of.
+    pub(super) supersedes: Option<Mark>,
     /// The hash of the first record in the sink.
     pub(super) first_written: Option<u64>,
     pub(super) sample: Sample,
@@ -64,7 +70,7 @@ pub(super) struct Spent {
 /// The lines whose records went to the error table, from which lost rows can be made again.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Recorded {
-    /// Earlier lines were loaded by a release that did not list them.
+    /// Earlier lines are not listed: an earlier release loaded them, or they have moved since.
     pub(super) since_line: u64,
     /// How many checkpoints of their own hold the older lines.
     pub(super) pages: u32,
@@ -79,13 +85,17 @@ pub(super) struct Place {
     pub(super) records: u64,
     /// A hash of those records, which tells a file that grew from one that was replaced.
     pub(super) prefix: u64,
+    /// The sum of their lines, which changes if they move.
+    #[serde(default)]
+    pub(super) line_sum: u64,
 }
 
 impl Place {
     #[inline]
     pub(super) fn pass(&mut self, record: &Record<'_>) {
         let prefix = self.prefix_after(xxh3_64(record.bytes));
-        *self = Place { line: record.line + 1, records: self.records + 1, prefix };
+        let line_sum = self.line_sum.wrapping_add(record.line);
+        *self = Place { line: record.line + 1, records: self.records + 1, prefix, line_sum };
     }
 
     /// The prefix after one more record, whose own hash is `record`.
@@ -138,6 +148,32 @@ impl Checkpoint {
         serde_json::from_str(&saved.checkpoint).map_err(|_| damaged(file))
     }
 
+    /// All the lines that its load lists as recorded.
+    pub(crate) fn recorded_lines(&self, delivery: &mut Delivery<'_>, file: &str) -> Result<Set> {
+        let Some(recorded) = &self.load.recorded else { return Ok(Set::default()) };
+        let mut lines: Vec<u128> = recorded.lines.iter().collect();
+        for page in 0..recorded.pages {
+            let key = Checkpoint::page_key(delivery.table.name(), file, page);
+            let saved = delivery.with_sink(|sink| sink.saved(&key))?;
+            let page = saved.and_then(|saved| Set::try_from(saved.checkpoint).ok());
+            lines.extend(page.ok_or_else(|| damaged(file))?.iter());
+        }
+        Ok(Set::from_iter(lines))
+    }
+
+    /// Whether a load has read the row's record again since, so that only a restored store can have
+    /// the row open. `recorded` are this load's [`recorded_lines`](Self::recorded_lines).
+    pub(crate) fn has_overtaken(&self, row: &Row, recorded: &Set) -> bool {
+        let Load { id, supersedes, recorded: listed, .. } = &self.load;
+        if row.attributes.get(READING).is_some_and(|reading| load_of(reading) == id) {
+            let settled = listed.as_ref().map_or(0..0, |listed| listed.since_line..self.place.line);
+            return row
+                .line
+                .is_some_and(|line| settled.contains(&line) && !recorded.contains(line));
+        }
+        !self.load.has_row(row) && supersedes.is_some_and(|since| !since.covers(row.id))
+    }
+
     /// Whether going on with this load reads the row's record again.
     pub(crate) fn will_read_again(&self, row: &Row) -> bool {
         let is_pipe = self.content.is_empty();
@@ -145,7 +181,7 @@ impl Checkpoint {
     }
 }
 
-pub(super) fn damaged(file: &str) -> Error {
+fn damaged(file: &str) -> Error {
     let problem =
         "its checkpoint is damaged or from a newer release; --force loads it from its start";
     Error::environment(file, problem)

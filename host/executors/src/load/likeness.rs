@@ -11,20 +11,19 @@ use crate::read::Opened;
 
 pub(super) enum Likeness {
     Same,
-    /// It differs only from this line on, which was not loaded.
-    SameUntil(u64),
-    /// As [`SameUntil`](Self::SameUntil), but the start of the record on this line was loaded as if
-    /// it were all of it.
+    /// It differs only after this place, up to which it was loaded.
+    SameUntil(Place),
+    /// As [`SameUntil`](Self::SameUntil), but the start of the record on `line` was loaded as if it
+    /// were all of it.
     Cut {
+        place: Place,
         line: u64,
         has_same_key: bool,
     },
     /// What was loaded has changed, and most of the records in the sink are still in it.
     Mended,
     /// Some of the records in the sink are in it.
-    Overlapping {
-        has_first: bool,
-    },
+    Overlapping,
     Other,
 }
 
@@ -38,7 +37,7 @@ impl Likeness {
         if content == last.content {
             return Ok(Likeness::Same);
         } else if last.place.records == 0 {
-            return Ok(Likeness::SameUntil(0));
+            return Ok(Likeness::SameUntil(Place::default()));
         }
         let Opened { mut records, layout, .. } = file.open(&pipeline.settings)?;
         let mut unseen = last.load.sample.hashes.clone();
@@ -53,12 +52,12 @@ impl Likeness {
             place.pass(&record);
             if place.records == last.place.records {
                 if place.prefix == last.place.prefix {
-                    return Ok(Likeness::SameUntil(place.line));
+                    return Ok(Likeness::SameUntil(place));
                 } else if let Some(cut) = loaded_start(record.bytes, before, last) {
                     let decoder = pipeline.decoder(layout).map_err(Error::Mismatch)?;
                     let key = |record| decoder.key(record, &[], &pipeline.upsert()?.key);
                     let has_same_key = key(cut).is_some_and(|cut| Some(cut) == key(record.bytes));
-                    return Ok(Likeness::Cut { line: record.line, has_same_key });
+                    return Ok(Likeness::Cut { place, line: record.line, has_same_key });
                 }
             }
             has_first |= Some(xxh3_64(record.bytes)) == last.load.first_written;
@@ -69,10 +68,10 @@ impl Likeness {
             }
         }
         let seen = sampled - unseen.len();
-        Ok(if seen > unseen.len() || (has_first && sampled == 0) {
+        Ok(if seen > unseen.len() {
             Likeness::Mended
         } else if seen > 0 || has_first {
-            Likeness::Overlapping { has_first }
+            Likeness::Overlapping
         } else {
             Likeness::Other
         })
@@ -86,6 +85,6 @@ fn loaded_start<'a>(record: &'a [u8], before: Place, last: &Checkpoint) -> Optio
         hash.update(&[*byte]);
         before.prefix_after(hash.digest()) == last.place.prefix
     };
-    let end = last.finished.then(|| record.iter().position(ends_there))??;
+    let end = (last.finished && !last.ends_line).then(|| record.iter().position(ends_there))??;
     Some(&record[..=end])
 }

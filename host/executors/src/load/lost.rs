@@ -1,12 +1,13 @@
 //! Error rows that a load has committed and the store does not have, as after a backup was restored.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use remand::{Attempts, Class, Failure, Filter, Outcome};
+use remand::{Attempts, Class, Failure, Filter, Outcome, RowId};
 
-use super::checkpoint::{Checkpoint, damaged};
+use super::checkpoint::Checkpoint;
 use crate::batch::{Batch, Provenance};
-use crate::deliver::{Delivery, check_shutdown};
+use crate::deliver::{Delivery, Followup, check_shutdown, key_hash};
 use crate::error::Result;
 use crate::input_file::InputFile;
 use crate::set::Set;
@@ -29,18 +30,20 @@ impl LostRows {
             .filter_map(|row| row.map(line).transpose())
             .collect::<std::result::Result<_, _>>()?;
 
-        let Some(recorded) = &last.load.recorded else {
-            return Ok(LostRows { lines: Set::default(), kept, unlisted_before: last.place.line });
-        };
-        let mut lines: Vec<u128> = recorded.lines.iter().collect();
-        for page in 0..recorded.pages {
-            let saved =
-                delivery.with_sink(|sink| sink.saved(&Checkpoint::page_key(&table, file, page)))?;
-            let page = saved.and_then(|saved| Set::try_from(saved.checkpoint).ok());
-            lines.extend(page.ok_or_else(|| damaged(file))?.iter());
-        }
-        let lines = lines.into_iter().filter(|line| !kept.contains(*line)).collect();
-        Ok(LostRows { lines, kept, unlisted_before: recorded.since_line })
+        let lines = last.recorded_lines(delivery, file)?;
+        let lines = lines.iter().filter(|line| !kept.contains(*line)).collect();
+        let unlisted_before =
+            last.load.recorded.as_ref().map_or(last.place.line, |it| it.since_line);
+        Ok(LostRows { lines, kept, unlisted_before })
+    }
+
+    /// What [`recover`](Self::recover) cannot promise.
+    pub(super) fn caveat(&self) -> Option<String> {
+        let line = Some(self.unlisted_before).filter(|line| *line > 0)?;
+        Some(format!(
+            "its checkpoint does not list the lines that failed before line {line}, so of those only \
+             the ones that today's config rejects were found; a replay may have sent them already"
+        ))
     }
 
     pub(super) fn listed(&self) -> u64 {
@@ -64,36 +67,60 @@ impl LostRows {
         delivery: &Delivery<'_>,
         file: &InputFile,
         from: &Arc<Provenance>,
-        end: u64,
+        (end, key_columns): (u64, &[String]),
     ) -> Result<u64> {
         let mut records = file.open(&from.decoder.settings)?.records;
-        let mut made = 0;
+        let (mut made, mut by_key, mut outdated) = (0, HashMap::<_, Vec<_>>::new(), Vec::new());
+        let key = |record: &[u8]| {
+            let key = (!key_columns.is_empty()).then(|| from.decoder.key(record, &[], key_columns));
+            key.flatten().map(|key| key_hash(&key))
+        };
         while let Some(record) = records.next().map_err(|cause| file.unreadable(cause))?
             && record.line < end
         {
-            let is_listed = self.lines.contains(record.line);
-            let is_suspect = record.line < self.unlisted_before && !record.is_blank();
-            if !is_listed && (!is_suspect || self.kept.contains(record.line)) {
+            check_shutdown(delivery.engine)?;
+            if self.kept.contains(record.line) {
                 continue;
             }
-            check_shutdown(delivery.engine)?;
+            let is_listed = self.lines.contains(record.line);
+            let is_suspect = record.line < self.unlisted_before && !record.is_blank();
+            if !is_listed && !is_suspect && by_key.is_empty() {
+                continue;
+            }
             let mut batch = Batch::new(Arc::clone(from));
             batch.push_split(&record);
             let failure = match batch.rejection(0) {
-                Some((failure, _)) => failure,
+                Some((failure, _)) if is_listed || is_suspect => failure,
+                Some(_) => continue,
                 None if is_listed => batch.describe(0, unknown_cause(), std::iter::empty()),
-                None => continue,
-            };
-            let (failure, mut attempts) = (delivery.sign(failure), Attempts::new());
-            made += loop {
-                match delivery.table.handle(&failure, &mut attempts)? {
-                    Outcome::Retry(_) => {}
-                    Outcome::Dropped => break 0,
-                    Outcome::Recorded(_) | Outcome::Escalated(_) => break 1,
+                None => {
+                    outdated.extend(key(record.bytes).and_then(|key| by_key.remove(&key)));
+                    continue;
                 }
             };
+            if let Some(row) = record_again(delivery, failure)? {
+                made += 1;
+                key(record.bytes)
+                    .into_iter()
+                    .for_each(|key| by_key.entry(key).or_default().push(row));
+            }
         }
+        let outdated = outdated.into_iter().flatten().collect();
+        Followup { outdated, ..Followup::default() }.dismiss_outdated(&delivery.engine.errors())?;
         Ok(made)
+    }
+}
+
+/// There is nothing to retry, so a policy that asks for that runs out of attempts.
+fn record_again(delivery: &Delivery<'_>, failure: Failure<'_>) -> Result<Option<RowId>> {
+    let (failure, mut attempts) = (delivery.sign(failure), Attempts::new());
+    loop {
+        match delivery.table.handle(&failure, &mut attempts)? {
+            Outcome::Retry(_) => {}
+            Outcome::Dropped => return Ok(None),
+            Outcome::Recorded(row) => return Ok(Some(row)),
+            Outcome::Escalated(escalation) => return Ok(Some(escalation.row())),
+        }
     }
 }
 

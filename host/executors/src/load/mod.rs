@@ -10,12 +10,13 @@ mod options;
 mod reader;
 mod resume;
 mod sample;
+mod supersede;
 mod verdict;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use remand::{Engine, Filter, Origin, Status, Table};
+use remand::{Engine, Origin, Table};
 use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -23,17 +24,18 @@ pub(crate) use checkpoint::Checkpoint;
 pub use options::{IfLoaded, LoadOptions, Watcher};
 pub(crate) use reader::BATCH_SIZE;
 
-use self::checkpoint::{Load, Spent};
+use self::checkpoint::Spent;
 use self::likeness::Likeness;
 use self::lost::LostRows;
 use self::reader::{FileSource, OpenFile};
 use self::resume::{Situation, Start};
+use self::supersede::EarlierRows;
 use self::verdict::Verdict;
 use crate::deliver::{Counts, Delivery};
 use crate::error::{Error, Result};
 use crate::input_file::InputFile;
 use crate::pipeline::Pipeline;
-use crate::saved::random_id;
+use crate::saved::new_id;
 use crate::sink::Mode;
 
 /// How a load went.
@@ -56,9 +58,12 @@ pub fn load(
     // A mistyped name is better found before the first file is loaded.
     files.iter().try_for_each(|path| InputFile::check(path, pipeline))?;
     let delivery = pipeline.delivery(engine, Mode::Write, options.job, "load")?;
-    let (id, config) = (random_id(), config_hash(pipeline, &delivery.table)?);
+    let (id, config) = (new_id(), config_hash(pipeline, &delivery.table)?);
+    let has_budget_window =
+        pipeline.config.explain(&pipeline.table)?.iter().any(|it| it.key == "budget.window");
     let verdict = Verdict::default();
-    let mut run = Run { id, config, pipeline, delivery, options, watcher, verdict };
+    let mut run =
+        Run { id, config, has_budget_window, pipeline, delivery, options, watcher, verdict };
     let result = files.iter().try_for_each(|path| run.load_file(path)).and_then(|()| run.judge());
     Ok(Loaded { counts: run.delivery.counts, result })
 }
@@ -67,6 +72,8 @@ pub fn load(
 struct Run<'a> {
     id: String,
     config: u64,
+    /// Such a budget forgets, and the checkpoint does not say when it was spent.
+    has_budget_window: bool,
     pipeline: &'a Pipeline,
     delivery: Delivery<'a>,
     options: LoadOptions<'a>,
@@ -79,18 +86,22 @@ impl Run<'_> {
         let (pipeline, engine) = (self.pipeline, self.delivery.engine);
         let file = InputFile::new(path, pipeline)?;
         let content = file.content()?;
-        let Some((mut start, lost)) = self.find_start(&file, &content)? else { return Ok(()) };
+        let Some((mut start, lost)) = self.find_start(&file, &content.hash)? else { return Ok(()) };
         let name = file.name.clone();
         self.watcher.started(&name, file.size);
         let open = OpenFile::new(engine, pipeline, (file, content), &start.load, self.watcher)?;
-        self.take_rows_back(&name, &start)?;
-        let Spent { failures, records, .. } = start.load.spent;
-        // The failures of lost rows are about to be counted again.
-        let again = lost.as_ref().map_or(0, LostRows::listed);
-        self.delivery.table.resume_budget(failures.saturating_sub(again), records);
+        self.take_rows_back(&open, &start)?;
+        if !self.has_budget_window {
+            // The failures of lost rows are about to be counted again.
+            let (Spent { failures, records, .. }, again) = (start.load.spent, lost.as_ref());
+            let failures = failures.saturating_sub(again.map_or(0, LostRows::listed));
+            self.delivery.table.resume_budget(failures, records);
+        }
         if let Some(lost) = lost {
-            let made = lost.recover(&self.delivery, &open.file, &open.from, start.line)?;
-            self.watcher.note(&format!("{name}: made {made} of its error rows again"));
+            let loaded = (start.line, &*pipeline.versioned_key());
+            let made = lost.recover(&self.delivery, &open.file, &open.from, loaded)?;
+            let caveat = lost.caveat().map(|caveat| format!("; {caveat}")).unwrap_or_default();
+            self.watcher.note(&format!("{name}: made {made} of its error rows again{caveat}"));
         }
 
         start.load.run.clone_from(&self.id);
@@ -138,12 +149,26 @@ impl Run<'_> {
     /// The checkpoint, and whether the sink has been emptied or replaced since.
     fn last_checkpoint(&mut self, file: &InputFile) -> Result<Option<(Checkpoint, bool)>> {
         let key = Checkpoint::key(&self.pipeline.table, &file.name);
-        let saved = file.size.map(|_| self.delivery.with_sink(|sink| sink.saved(&key)));
-        let Some(saved) = saved.transpose()?.flatten() else { return Ok(None) };
+        if file.size.is_none() {
+            return self.follow_up_pipe(&key).map(|()| None);
+        }
+        let Some(saved) = self.delivery.with_sink(|sink| sink.saved(&key))? else {
+            return Ok(None);
+        };
         match Checkpoint::read(&saved, &file.name) {
             Err(_) if self.options.if_loaded == IfLoaded::Force => Ok(None),
             last => Ok(Some((last?, saved.is_detached))),
         }
+    }
+
+    /// Does what the last pipe's commit left to do, without claiming a key that others may share.
+    fn follow_up_pipe(&mut self, key: &str) -> Result<()> {
+        for (_, saved) in self.delivery.with_sink(|sink| sink.saved_under(key))? {
+            if let Ok(last) = Checkpoint::read(&saved, key) {
+                last.followup.apply(&self.delivery.table, &self.delivery.engine.errors())?;
+            }
+        }
+        Ok(())
     }
 
     /// The rows to recover. Without `--recover`, a store that has lost some is only reported.
@@ -156,7 +181,7 @@ impl Run<'_> {
         let LoadOptions { recover, if_loaded, .. } = self.options;
         let is_whole = self.delivery.engine.knows(last.synced.unwrap_or(last.mark))?;
         if (is_whole && !recover)
-            || start.is_some_and(|it| it.is_fresh() && it.supersedes.is_some())
+            || start.is_some_and(|it| it.is_fresh() && it.load.supersedes.is_some())
         {
             return Ok(None);
         }
@@ -180,33 +205,35 @@ impl Run<'_> {
     }
 
     /// Clears away the rows of records that will be read again, which a replay would send twice.
-    fn take_rows_back(&mut self, name: &str, start: &Start) -> Result<()> {
+    fn take_rows_back(
+        &mut self,
+        OpenFile { file, from, .. }: &OpenFile,
+        start: &Start,
+    ) -> Result<()> {
         if let Some((mark, line)) = start.rewind {
-            self.delivery.table.rewind(mark, Some(Origin::line(name, line)))?;
+            self.delivery.table.rewind(mark, Some(Origin::line(&file.name, line)))?;
         }
-        let Some(earlier) = &start.supersedes else { return Ok(()) };
-        match self.dismiss_rows(name, earlier, start.line)? {
-            0 if start.leaves_cut_record => self.watcher.note(&format!(
-                "{name}: line {} was loaded before it was whole, and is now loaded again; unless \
-                 the policy dropped its cut form, that is still in the sink, so remove it there",
+        let Some((load, which)) = &start.supersedes else { return Ok(()) };
+        let errors = self.delivery.engine.errors();
+        let earlier = EarlierRows { pipeline: self.pipeline, errors, file, load };
+        let (dismissed, open) = earlier.dismiss(*which, from)?;
+        let mut note = |note: String| self.watcher.note(&format!("{}: {note}", file.name));
+        if dismissed > 0 {
+            note(format!("dismissed {dismissed} open rows of its last load"));
+        } else if start.leaves_cut_record {
+            note(format!(
+                "line {} was loaded before it was whole, and is now loaded again; unless the policy \
+                 dropped its cut form, that is still in the sink, so remove it there",
                 start.line
-            )),
-            0 => {}
-            count => {
-                self.watcher.note(&format!("{name}: dismissed {count} open rows of its last load"))
-            }
+            ));
+        }
+        if open > 0 && start.is_fresh() {
+            note(format!(
+                "{open} rows of the last file under this name stay open; dismiss them if this one \
+                 has their records"
+            ));
         }
         Ok(())
-    }
-
-    fn dismiss_rows(&self, name: &str, load: &Load, from_line: u64) -> Result<u64> {
-        let (errors, mut rows) = (self.delivery.engine.errors(), Vec::new());
-        let open = Filter::new().table(&self.pipeline.table).status(Status::Open).source(name);
-        for row in errors.rows(&open) {
-            let row = row?;
-            rows.extend((load.has_row(&row) && row.line >= Some(from_line)).then_some(row.id));
-        }
-        Ok(errors.dismiss(rows, "its file was loaded again")?)
     }
 
     fn judge(&self) -> Result<()> {

@@ -17,7 +17,7 @@ use super::resume::Start;
 use crate::batch::{Batch, MAX_BYTES, Provenance};
 use crate::deliver::{Counts, Part, Source, check_shutdown};
 use crate::error::{Error, Result};
-use crate::input_file::InputFile;
+use crate::input_file::{Content, InputFile};
 use crate::pipeline::Pipeline;
 use crate::read::{HeldRecords, Opened, Records};
 use crate::saved;
@@ -34,7 +34,7 @@ pub(super) struct FileSource<'a> {
     file: InputFile,
     table: &'a str,
     key: String,
-    content: String,
+    content: Content,
     batch_size: usize,
     chunks: Receiver<io::Result<Chunk>>,
     /// About the batch under way.
@@ -99,7 +99,7 @@ impl<'a> FileSource<'a> {
 /// A file whose header fits the config.
 pub(super) struct OpenFile {
     pub(super) file: InputFile,
-    content: String,
+    content: Content,
     records: Records,
     pub(super) from: Arc<Provenance>,
 }
@@ -108,7 +108,7 @@ impl OpenFile {
     pub(super) fn new(
         engine: &Engine,
         pipeline: &Pipeline,
-        (file, content): (InputFile, String),
+        (file, content): (InputFile, Content),
         load: &Load,
         watcher: &mut dyn Watcher,
     ) -> Result<OpenFile> {
@@ -186,7 +186,8 @@ impl Source for FileSource<'_> {
         let escalation = part.stop.and_then(Error::escalation);
         let over_budget = escalation.filter(|it| it.kind() == EscalationKind::OverBudget);
         let mut checkpoint = Checkpoint {
-            content: self.content.clone(),
+            content: self.content.hash.clone(),
+            ends_line: self.content.ends_line,
             place: Place { line: next.map_or(place.line, |next| next.position), ..place },
             load: self.load.clone(),
             finished: self.marks.is_last && next.is_none(),

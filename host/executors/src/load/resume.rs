@@ -2,11 +2,12 @@
 
 use remand::Mark;
 
-use super::checkpoint::{Checkpoint, Load, Recorded, Spent};
+use super::checkpoint::{Checkpoint, Load, Place, Recorded, Spent};
 use super::likeness::Likeness;
 use super::options::{IfLoaded, LoadOptions};
+use super::supersede::Superseded;
 use crate::error::{Error, Result};
-use crate::saved::random_id;
+use crate::saved::new_id;
 
 pub(super) struct Start {
     /// Records that start before this line are passed over.
@@ -14,8 +15,8 @@ pub(super) struct Start {
     pub(super) load: Load,
     /// The rows to take back first.
     pub(super) rewind: Option<(Mark, u64)>,
-    /// The load whose open rows from `line` on are those of records that will now be read again.
-    pub(super) supersedes: Option<Load>,
+    /// The load that was under this name, and which of its open rows to dismiss.
+    pub(super) supersedes: Option<(Load, Superseded)>,
     /// Whether the record on `line` was loaded in part, in a form that a second write cannot replace.
     pub(super) leaves_cut_record: bool,
     pub(super) note: Option<String>,
@@ -39,7 +40,7 @@ impl Start {
         let recorded = Some(Recorded::default());
         Start {
             line: 0,
-            load: Load { id: random_id(), spent, recorded, ..Load::default() },
+            load: Load { id: new_id(), spent, recorded, ..Load::default() },
             rewind: None,
             supersedes: None,
             leaves_cut_record: false,
@@ -58,31 +59,32 @@ impl Situation<'_> {
         use IfLoaded::{Continue, Force, New, Resume};
         use Likeness::{Cut, Mended, Other, Overlapping, Same, SameUntil};
 
-        let fresh = Start::fresh(self.config);
-        let again =
-            |fresh| Start { rewind: rewind(last), supersedes: Some(last.load.clone()), ..fresh };
-        let saying =
-            |note: &str, start| Start { note: Some(format!("{} {note}", self.file)), ..start };
         let start = match (&self.likeness, self.options.if_loaded) {
             // With nothing loaded, any file is the same so far, and its rows may be all that is left.
-            (SameUntil(_), Resume | Force) if last.place.records == 0 => fresh,
-            (Other | Overlapping { has_first: false }, Force) => fresh,
-            (_, Force) => again(fresh),
+            (SameUntil(_), Resume | New | Force) if last.place.records == 0 => {
+                self.anew(last, Superseded::None)
+            }
+            (Other, Force) | (Mended | Overlapping | Other, New) => {
+                self.anew(last, Superseded::None)
+            }
+            (Overlapping, Force) if self.upserts => {
+                self.anew(last, Superseded::ByKey { keyless: false })
+            }
+            (_, Force) => self.anew(last, Superseded::FromLine(0)),
             (Same, _) if last.finished => return Ok(None),
             (Same, Resume | New) if self.is_detached && last.load.first_written.is_some() => {
                 return self
                     .ask("its sink has been emptied or replaced since this load stopped", last);
             }
-            (Same, _) => self.go_on(last.place.line, last)?,
-            (_, New) => fresh,
-            (SameUntil(line), Continue) => self.go_on(*line, last)?,
+            (Same, _) => self.go_on(last.place.line, last.place, last)?,
+            (SameUntil(place), Continue) => self.go_on(place.line, *place, last)?,
             (SameUntil(_), _) => {
                 return self.ask("it has changed, though not in the part that was loaded", last);
             }
-            (Cut { line, has_same_key }, Continue) => Start {
-                supersedes: Some(last.load.clone()),
+            (Cut { place, line, has_same_key }, how) if how == Continue || self.upserts => Start {
+                supersedes: Some((last.load.clone(), Superseded::FromLine(*line))),
                 leaves_cut_record: !has_same_key,
-                ..self.go_on(*line, last)?
+                ..self.go_on(*line, *place, last)?
             },
             (Cut { line, .. }, _) => {
                 return self.refuse(&format!(
@@ -90,35 +92,45 @@ impl Situation<'_> {
                      on from that line, and --force loads all of it again"
                 ));
             }
-            (Mended | Overlapping { .. } | Other, Continue) => {
+            (Mended | Overlapping | Other, Continue) => {
                 return self
                     .refuse("the part already loaded has changed, so it cannot be continued");
             }
-            (Mended, _) if self.upserts => {
-                saying("has changed since it was loaded; loading it from its start", again(fresh))
-            }
-            (Mended | Overlapping { .. }, _) if !self.upserts => {
+            (Mended | Overlapping, Resume) if !self.upserts => {
                 return self.refuse(
                     "it has changed since it was loaded, and still has records that are in the \
                      sink; `remand replay --edited` sends corrections alone, --new loads it as a \
                      new file, and --force loads it again in place of its error rows",
                 );
             }
-            (Mended | Overlapping { .. } | Other, _) => saying(
-                "is not the file that was loaded under this name; loading it from its start",
-                fresh,
-            ),
+            (likeness, Resume) => {
+                let by_key = Superseded::ByKey { keyless: matches!(likeness, Mended) };
+                let note =
+                    "is not the file that was loaded under this name; loading it from its start";
+                let start = self.anew(last, if self.upserts { by_key } else { Superseded::None });
+                Start { note: Some(format!("{} {note}", self.file)), ..start }
+            }
         };
         Ok(Some(start))
     }
 
-    /// A start that reads nothing of a finished file, and only renews its checkpoint.
-    pub(super) fn go_past_the_end(&self, last: &Checkpoint) -> Start {
-        Start { note: None, ..self.start_at(last.place.line, last) }
+    fn anew(&self, last: &Checkpoint, superseded: Superseded) -> Start {
+        let mut start = Start::fresh(self.config);
+        if superseded == Superseded::FromLine(0) {
+            start.rewind = rewind(last);
+            start.load.supersedes = last.load.supersedes.or(last.load.began);
+        }
+        Start { supersedes: Some((last.load.clone(), superseded)), ..start }
     }
 
-    fn go_on(&self, line: u64, last: &Checkpoint) -> Result<Start> {
-        let mut start = self.start_at(line, last);
+    /// A start that reads nothing of a finished file, and only renews its checkpoint.
+    pub(super) fn go_past_the_end(&self, last: &Checkpoint) -> Start {
+        Start { note: None, ..self.start_at(last.place.line, last.place, last) }
+    }
+
+    /// `place` is where the checkpoint's records end in the file as it is now.
+    fn go_on(&self, line: u64, place: Place, last: &Checkpoint) -> Result<Start> {
+        let mut start = self.start_at(line, place, last);
         if last.finished || self.options.new_budget || start.load.spent.config != self.config {
             start.load.spent = Spent { config: self.config, ..Spent::default() };
         } else if let (Some(why), Likeness::Same) = (&last.over_budget, &self.likeness) {
@@ -131,14 +143,16 @@ impl Situation<'_> {
         Ok(start)
     }
 
-    fn start_at(&self, line: u64, last: &Checkpoint) -> Start {
+    fn start_at(&self, line: u64, place: Place, last: &Checkpoint) -> Start {
         let mut load = last.load.clone();
         if load.id.is_empty() {
-            load.id = random_id();
+            load.id = new_id();
         }
-        let recorded =
-            load.recorded.get_or_insert(Recorded { since_line: line, ..Recorded::default() });
+        let listed = load.recorded.filter(|_| place.line_sum == last.place.line_sum);
+        let since_line = line.max(last.place.line);
+        let mut recorded = listed.unwrap_or(Recorded { since_line, ..Recorded::default() });
         recorded.lines = recorded.lines.iter().filter(|listed| *listed < line.into()).collect();
+        load.recorded = Some(recorded);
         let note =
             (last.place.records > 0).then(|| format!("{}: going on from line {line}", self.file));
         Start { line, load, rewind: rewind(last), note, ..Start::fresh(self.config) }

@@ -27,11 +27,11 @@ impl Sample {
     }
 }
 
-/// A hash of a record's words and numbers alone. It outlasts what a spreadsheet does to every record
+/// A hash of a record's words and numbers alone. It outlasts what a spreadsheet does to most records
 /// that it saves: quotes, delimiters and spaces change, `007` becomes `7`, and `1.50` becomes `1.5`.
 pub(super) fn loose_hash(record: &[u8]) -> u64 {
     let is_mark = |byte: &u8| byte.is_ascii() && !byte.is_ascii_alphanumeric();
-    let (mut hash, mut is_fraction) = (0, false);
+    let (mut hash, mut is_fraction, mut is_negative) = (0, false, false);
     for piece in record.split_inclusive(is_mark) {
         let mark = piece.last().filter(|byte| is_mark(byte));
         let mut word = &piece[..piece.len() - usize::from(mark.is_some())];
@@ -40,9 +40,12 @@ pub(super) fn loose_hash(record: &[u8]) -> u64 {
         }
         // An empty field, a zero and a quote would look alike, so a zero counts unless it is a fraction.
         if !word.is_empty() || (!is_fraction && piece.starts_with(b"0")) {
-            hash = xxh3_64_with_seed(word, hash ^ u64::from(is_fraction));
+            hash = xxh3_64_with_seed(
+                word,
+                hash ^ u64::from(is_fraction) ^ u64::from(is_negative) << 1,
+            );
         }
-        is_fraction = mark == Some(&b'.');
+        (is_fraction, is_negative) = (mark == Some(&b'.'), piece == b"-");
     }
     hash
 }
@@ -55,7 +58,9 @@ mod tests {
     fn a_record_is_the_same_after_a_spreadsheet_and_not_after_an_edit() {
         let hash = |record: &str| loose_hash(record.as_bytes());
         assert_eq!(hash("007,\"a b\",1.50,2.00,0"), hash("7;a b;1.5;2;0"));
-        for other in ["70,a b,1.5,2,0", "7,b a,1.5,2,0", "7,a b,1.05,2,0", "7,a b,1.5,2,"] {
+        for other in
+            ["-7,a b,1.5,2,0", "70,a b,1.5,2,0", "7,b a,1.5,2,0", "7,a b,1.05,2,0", "7,a b,1.5,2,"]
+        {
             assert_ne!(hash("7,a b,1.5,2,0"), hash(other), "{other}");
         }
     }

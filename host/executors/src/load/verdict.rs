@@ -36,10 +36,7 @@ impl Verdict {
         let stands = || -> Result<bool> {
             let open = Filter::new().table(table).status(Status::Open).source(file).newest_first();
             let newest = errors.rows(&open).next().transpose()?;
-            let were_dropped = load.recorded.as_ref().is_some_and(|recorded| {
-                recorded.since_line == 0 && recorded.pages == 0 && recorded.lines.is_empty()
-            });
-            Ok(were_dropped || newest.is_some_and(|row| load.has_row(&row)))
+            Ok(newest.is_some_and(|row| load.has_row(&row)))
         };
         if load.first_written.is_some() || stands()? {
             self.loaded(file, load, records);

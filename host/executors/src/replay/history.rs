@@ -1,14 +1,16 @@
 //! What the sink knows of a table's earlier jobs, and the store may not.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use remand::{Filter, Row};
 
-use super::receipts::Receipts;
+use super::receipts::{Receipts, has_receipt};
 use crate::deliver::Delivery;
 use crate::error::Result;
 use crate::finder::Skip;
 use crate::load::Checkpoint;
+use crate::set::Set;
 use crate::sink::Mode;
 
 pub(super) struct History {
@@ -16,6 +18,8 @@ pub(super) struct History {
     receipts: Receipts,
     /// The checkpoint of each file's load.
     loads: HashMap<String, Result<Checkpoint>>,
+    /// Open rows that are not to be sent, and that a dry run cannot close.
+    settled: Set,
 }
 
 impl History {
@@ -30,46 +34,58 @@ impl History {
         let followups = || loads.values().flatten().map(|load| &load.followup);
         receipts.followup.outdated.extend(followups().flat_map(|it| it.outdated.iter()));
         receipts.followup.repaired.extend(followups().flat_map(|it| it.repaired.iter()));
-        Ok(History { receipts, loads })
+        Ok(History { receipts, loads, settled: Set::default() })
     }
 
     /// Tells the store what it has missed. Returns how many of the `open` rows were sent before.
     pub(super) fn catch_up(
-        &self,
-        delivery: &Delivery<'_>,
+        &mut self,
+        delivery: &mut Delivery<'_>,
         open: &Filter,
         mode: Mode,
     ) -> Result<u64> {
-        let (errors, mut changes, mut sent) =
-            (delivery.engine.errors(), delivery.table.replay(), 0);
-        if !self.receipts.sent.is_empty() || !self.receipts.followup.repaired.is_empty() {
-            for row in errors.rows(open) {
-                let row = row?;
-                if self.is_in_sink(&row) {
-                    changes.succeeded(row.id);
-                    sent += 1;
-                }
+        let (errors, Receipts { sent, followup, .. }) = (delivery.engine.errors(), &self.receipts);
+        let (mut in_sink, mut overtaken, mut recorded) = (Vec::new(), Vec::new(), HashMap::new());
+        for row in errors.rows(open) {
+            let row = row?;
+            if has_receipt(sent, &row) || followup.repaired.has_row(row.id) {
+                in_sink.push(row.id);
+            } else if let Some((file, Ok(load))) = self.load_of(&row) {
+                let lines = match recorded.entry(file) {
+                    Entry::Occupied(lines) => lines.into_mut(),
+                    Entry::Vacant(place) => place.insert(load.recorded_lines(delivery, file)?),
+                };
+                overtaken.extend(load.has_overtaken(&row, lines).then_some(row.id));
             }
         }
         if mode == Mode::Write {
+            let mut changes = delivery.table.replay();
+            in_sink.iter().for_each(|row| changes.succeeded(*row));
             changes.commit()?;
-            self.receipts.followup.dismiss_outdated(&errors)?;
+            errors.dismiss(overtaken.iter().copied(), "its file was loaded again")?;
+            followup.dismiss_outdated(&errors)?;
         }
-        Ok(sent)
+        let sent_before = (in_sink.len() + overtaken.len()) as u64;
+        self.settled =
+            in_sink.into_iter().chain(overtaken).chain(followup.outdated.rows()).collect();
+        Ok(sent_before)
     }
 
-    /// Whether the row is open only because its store has missed what a commit made of it.
     pub(super) fn settles(&self, row: &Row) -> bool {
-        self.is_in_sink(row) || self.receipts.followup.outdated.has_row(row.id)
+        self.settled.has_row(row.id)
     }
 
-    fn is_in_sink(&self, row: &Row) -> bool {
-        self.receipts.has(row) || self.receipts.followup.repaired.has_row(row.id)
+    pub(super) fn doubts(&self, row: &Row) -> bool {
+        has_receipt(&self.receipts.doubted, row)
+    }
+
+    fn load_of(&self, row: &Row) -> Option<(&String, &Result<Checkpoint>)> {
+        self.loads.get_key_value(row.source.as_ref()?)
     }
 
     /// Refuses a row that its file's load may still send.
     pub(super) fn check_load(&self, row: &Row) -> std::result::Result<(), Skip> {
-        match row.source.as_ref().and_then(|source| self.loads.get_key_value(source)) {
+        match self.load_of(row) {
             Some((file, Ok(load))) if load.will_read_again(row) => {
                 Err(format!("the load of {file} is unfinished and will read them again; run it"))
             }

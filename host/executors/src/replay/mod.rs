@@ -47,8 +47,8 @@ pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> R
     let (receipts, own_receipts) = Receipts::read(&mut delivery, &key)?;
     let Some(newest) = newest else { return Ok(Replayed::default().with_unused(&options)) };
     let filter = filter.ids(uuid::Uuid::nil().into(), newest.id);
-    let history = History::read(&mut delivery, receipts)?;
-    let sent_before = history.catch_up(&delivery, &filter, mode)?;
+    let mut history = History::read(&mut delivery, receipts)?;
+    let sent_before = history.catch_up(&mut delivery, &filter, mode)?;
 
     let loaded_at_once = pipeline.settings.batch_size.unwrap_or(0).max(load::BATCH_SIZE);
     let rows = InSourceOrder::new(errors.rows(&filter), loaded_at_once);

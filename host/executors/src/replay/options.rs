@@ -19,6 +19,8 @@ pub struct ReplayOptions {
     pub rate: Option<f64>,
     /// In an upsert, skip the rows whose key the sink has.
     pub keep_existing: bool,
+    /// Send records that a replay had sent before the sink was emptied or replaced.
+    pub resend: bool,
     /// Corrected payloads. With them, only these rows are taken.
     pub edited: Option<HashMap<RowId, Correction>>,
 }

@@ -11,8 +11,9 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::deliver::{Delivery, Followup};
 use crate::error::{Error, Result};
-use crate::saved::{READING, load_of, random_id};
+use crate::saved::{READING, load_of, new_id};
 use crate::set::Set;
+use crate::sink::Saved;
 
 /// A hash keeps 96 bits, which a trillion records do not exhaust.
 const SPARED_BITS: u32 = 32;
@@ -20,6 +21,9 @@ const SPARED_BITS: u32 = 32;
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Receipts {
     pub(super) sent: Set,
+    /// Those that were sent before the sink was emptied or replaced.
+    #[serde(default, skip_serializing_if = "Set::is_empty")]
+    pub(super) doubted: Set,
     #[serde(flatten)]
     pub(super) followup: Followup,
 }
@@ -44,21 +48,33 @@ pub(super) fn receipt(row: &Row) -> u128 {
     }
 }
 
+pub(super) fn has_receipt(receipts: &Set, row: &Row) -> bool {
+    !receipts.is_empty() && (receipts.has_row(row.id) || receipts.contains(receipt(row)))
+}
+
 impl Receipts {
     /// Those of all the table's replays, and those under `own_key` by themselves.
-    pub(super) fn read(delivery: &mut Delivery<'_>, own_key: &str) -> Result<(Receipts, Set)> {
+    pub(super) fn read(delivery: &mut Delivery<'_>, own_key: &str) -> Result<(Receipts, Receipts)> {
         // Read by itself first, which waits for a commit that a killed replay has left under way.
         let own = delivery.with_sink(|sink| sink.saved(own_key))?;
-        let own = own.map(|saved| Receipts::parse(&saved.checkpoint)).transpose()?;
+        let own = own.as_ref().map(Receipts::of).transpose()?.unwrap_or_default();
         let prefix = key_prefix(delivery.table.name());
-        let (mut sent, mut outdated) = (Vec::new(), Vec::new());
-        for (_, saved) in delivery.with_sink(|sink| sink.saved_under(&prefix))? {
-            let page = Receipts::parse(&saved.checkpoint)?;
-            sent.extend(page.sent.iter());
-            outdated.extend(page.followup.outdated.iter());
+        let pages = delivery.with_sink(|sink| sink.saved_under(&prefix))?;
+        let pages =
+            pages.iter().map(|(_, saved)| Receipts::of(saved)).collect::<Result<Vec<_>>>()?;
+        let all =
+            |part: fn(&Receipts) -> &Set| pages.iter().flat_map(|it| part(it).iter()).collect();
+        let followup =
+            Followup { outdated: all(|it| &it.followup.outdated), ..Followup::default() };
+        Ok((Receipts { sent: all(|it| &it.sent), doubted: all(|it| &it.doubted), followup }, own))
+    }
+
+    fn of(saved: &Saved) -> Result<Receipts> {
+        let mut receipts = Receipts::parse(&saved.checkpoint)?;
+        if saved.is_detached {
+            receipts.doubted.extend(std::mem::take(&mut receipts.sent).iter());
         }
-        let followup = Followup { outdated: Set::from_iter(outdated), ..Followup::default() };
-        Ok((Receipts { sent: Set::from_iter(sent), followup }, own.unwrap_or_default().sent))
+        Ok(receipts)
     }
 
     fn parse(checkpoint: &str) -> Result<Receipts> {
@@ -74,17 +90,13 @@ impl Receipts {
         }
     }
 
-    pub(super) fn has(&self, row: &Row) -> bool {
-        !self.sent.is_empty() && (self.sent.has_row(row.id) || self.sent.contains(receipt(row)))
-    }
-
     pub(super) fn to_json(&self) -> String {
         serde_json::json!(self).to_string()
     }
 
     /// A key that no other page has.
     pub(super) fn page_key(table: &str) -> String {
-        key_prefix(table) + "page " + &random_id()
+        key_prefix(table) + "page " + &new_id()
     }
 }
 

@@ -20,7 +20,6 @@ use crate::deliver::{Counts, Part, Source, check_shutdown};
 use crate::error::Result;
 use crate::finder::{Finder, Skip, are_read_alike};
 use crate::pipeline::Pipeline;
-use crate::set::Set;
 
 const BATCH_SIZE: usize = 4096;
 const PACE_STEP: Duration = Duration::from_millis(50);
@@ -35,9 +34,11 @@ pub(super) struct RowSource<'a> {
     rereader: Rereader<'a>,
     history: History,
     /// The receipts in this store's own checkpoint.
-    own_receipts: Set,
-    /// Those of the messages that this run has sent, as a message can have several rows.
-    sent_messages: HashSet<u128>,
+    own_receipts: Receipts,
+    /// Those of this run, as a record can have several rows.
+    sent: HashSet<u128>,
+    /// Rows that this run has dismissed, perhaps after they were read.
+    outdated: HashSet<RowId>,
     batch_size: usize,
     started: Instant,
     taken: u64,
@@ -54,13 +55,15 @@ struct UnderWay {
     corrections: VecDeque<(usize, Vec<u8>)>,
     failed: Vec<(usize, Cause)>,
     written: Vec<usize>,
+    /// By the part that is about to commit.
+    outdated: Vec<RowId>,
 }
 
 impl<'a> RowSource<'a> {
     pub(super) fn new(
         (engine, table, pipeline): (&'a Engine, Table, &'a Pipeline),
         rows: InSourceOrder,
-        (key, own_receipts): (String, Set),
+        (key, own_receipts): (String, Receipts),
         history: History,
         options: ReplayOptions,
     ) -> RowSource<'a> {
@@ -70,7 +73,8 @@ impl<'a> RowSource<'a> {
             rows: rows.peekable(),
             finder: Finder::new(pipeline),
             rereader: Rereader::new(pipeline),
-            sent_messages: HashSet::new(),
+            sent: HashSet::new(),
+            outdated: HashSet::new(),
             batch_size: batch_size.min(by_rate).max(1),
             started: Instant::now(),
             taken: 0,
@@ -91,21 +95,23 @@ impl<'a> RowSource<'a> {
         &self.under_way.written
     }
 
-    /// The next row, unless it is read in another way than `last`, or is of the same message.
+    /// The next row, unless it is read in another way than `last`, or may be of the same record.
     fn next_row(&mut self, last: Option<&Row>) -> Result<Option<Row>> {
         let fits = |row: &std::result::Result<Row, _>| match (row, last) {
             (Ok(row), Some(last)) => {
                 are_read_alike(row, last)
-                    && (row.sequence.is_none() || row.sequence != last.sequence)
+                    && (position(row).is_none() || position(row) != position(last))
             }
             _ => true,
         };
         while self.options.limit.is_none_or(|limit| self.taken < limit) {
             let Some(row) = self.rows.next_if(fits).transpose()? else { break };
-            if row.sequence.is_some() && self.sent_messages.contains(&receipt(&row)) {
+            if self.history.settles(&row) || self.outdated.contains(&row.id) {
+                continue;
+            } else if self.sent.contains(&receipt(&row)) {
                 self.changes.succeeded(row.id);
                 self.report.sent_before += 1;
-            } else if self.options.is_chosen(row.id) && !self.history.settles(&row) {
+            } else if self.options.is_chosen(row.id) {
                 self.taken += 1;
                 return Ok(Some(row));
             }
@@ -119,6 +125,13 @@ impl<'a> RowSource<'a> {
         let edited = correction.map_or(Ok(None), |correction| correction.of(row))?;
         if row.payload.is_none() && !row.redacted {
             return Err("they are failures of the sink, not of a record; dismiss them".into());
+        }
+        if self.history.doubts(row) && !self.options.resend {
+            return Err(
+                "a replay sent them before the sink was emptied or replaced; dismiss them, or \
+                        send them again with --resend"
+                    .into(),
+            );
         }
         self.history.check_load(row)?;
         let from = self.finder.provenance(row)?;
@@ -155,6 +168,10 @@ impl<'a> RowSource<'a> {
     }
 }
 
+fn position(row: &Row) -> Option<u64> {
+    row.line.or(row.sequence)
+}
+
 struct Found {
     from: Arc<Provenance>,
     record: Vec<u8>,
@@ -179,7 +196,7 @@ impl Source for RowSource<'_> {
                     let batch = batch.get_or_insert_with(|| Batch::new(from));
                     self.under_way.corrections.extend(edited.map(|it| (batch.items.len(), it)));
                     self.under_way.receipts.push(receipt(&row));
-                    batch.push_whole(&record, row.line.or(row.sequence).unwrap_or(0));
+                    batch.push_whole(&record, position(&row).unwrap_or(0));
                     batch.replayed.push(row.id);
                     last = Some(row);
                 }
@@ -204,20 +221,24 @@ impl Source for RowSource<'_> {
                 .correct(due.map(|(index, it)| (part.batch.replayed[index], it)))?;
         }
         let sent =
-            self.own_receipts.iter().chain(self.receipts_of(part.batch, part.records.clone()));
-        Ok(Receipts { sent: sent.collect(), followup: part.followup.clone() }.to_json())
+            self.own_receipts.sent.iter().chain(self.receipts_of(part.batch, part.records.clone()));
+        let (sent, doubted) = (sent.collect(), self.own_receipts.doubted.clone());
+        self.under_way.outdated = part.followup.outdated.rows().collect();
+        Ok(Receipts { sent, doubted, followup: part.followup.clone() }.to_json())
     }
 
     fn take_page(&mut self) -> Option<(String, String)> {
-        self.own_receipts.as_page()?;
-        let page = Receipts { sent: std::mem::take(&mut self.own_receipts), ..Receipts::default() };
+        let Receipts { sent, doubted, .. } = &self.own_receipts;
+        sent.as_page().or_else(|| doubted.as_page())?;
+        let page = std::mem::take(&mut self.own_receipts);
         Some((Receipts::page_key(self.table.name()), page.to_json()))
     }
 
     fn committed(&mut self, batch: &Batch, part: Range<usize>, _: &mut Counts) -> Result<()> {
         let receipts: Vec<u128> = self.receipts_of(batch, part.clone()).collect();
-        self.sent_messages.extend(receipts.iter().filter(|_| batch.from.is_stream));
-        self.own_receipts.extend(receipts);
+        self.sent.extend(&receipts);
+        self.outdated.extend(&self.under_way.outdated);
+        self.own_receipts.sent.extend(receipts);
         let mut successes = self.table.replay();
         for index in part.filter(|index| batch.is_ready(*index)) {
             successes.succeeded(batch.replayed[index]);
