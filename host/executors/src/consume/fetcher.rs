@@ -1,7 +1,7 @@
 //! The task that fills batches, one ahead of the loop.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::mpsc;
 
@@ -25,7 +25,8 @@ const BETWEEN_INSPECTIONS: Duration = Duration::from_secs(5);
 
 pub(super) struct Fetched {
     pub(super) batch: Batch,
-    pub(super) has_redelivered: bool,
+    /// When the oldest of its messages that have been delivered before was published.
+    pub(super) oldest_redelivered: Option<SystemTime>,
 }
 
 pub(super) struct Fetcher {
@@ -84,7 +85,8 @@ impl Fetcher {
             let started = Instant::now();
             let (mut messages, ending) = self.fill(started).await?;
             let is_suspect = self.survey(&messages);
-            let has_redelivered = messages.iter().any(|message| message.is_redelivered);
+            let redelivered = messages.iter().filter(|message| message.is_redelivered);
+            let oldest_redelivered = redelivered.map(|message| message.published).min();
             messages.sort_by_key(|message| message.place.stream_seq);
             messages.dedup_by_key(|message| message.place.stream_seq);
             self.hand.take(messages.iter().map(|message| message.reply.clone()), started);
@@ -101,7 +103,7 @@ impl Fetcher {
             for message in messages {
                 batch.push_whole(&message.payload, message.place.stream_seq);
             }
-            slot.send(Fetched { batch, has_redelivered });
+            slot.send(Fetched { batch, oldest_redelivered });
         }
         Ok(())
     }

@@ -4,7 +4,7 @@
 //! therefore not lost, and keeps its place in the order.
 
 use std::pin::pin;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use async_nats::{Message, Subject, Subscriber, jetstream};
 use bytes::Bytes;
@@ -29,6 +29,7 @@ pub(super) struct Delivered {
     pub(super) payload: Bytes,
     pub(super) reply: Subject,
     pub(super) place: Place,
+    pub(super) published: SystemTime,
     pub(super) is_redelivered: bool,
     pub(super) may_lack_body: bool,
 }
@@ -149,11 +150,11 @@ impl Inbox {
         let info = message.info().ok()?;
         let place =
             Place { consumer_seq: info.consumer_sequence, stream_seq: info.stream_sequence };
-        let is_redelivered = info.delivered > 1;
+        let (published, is_redelivered) = (info.published.into(), info.delivered > 1);
         let Message { payload, reply, headers, .. } = message.message;
         let may_lack_body =
             payload.is_empty() && headers.is_some_and(|it| it.get(SIZE_HEADER).is_some());
-        Some(Delivered { payload, reply: reply?, place, is_redelivered, may_lack_body })
+        Some(Delivered { payload, reply: reply?, place, published, is_redelivered, may_lack_body })
     }
 }
 

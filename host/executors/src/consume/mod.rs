@@ -5,11 +5,11 @@
 //! tells the broker that the rest is still being worked on. Only the first two can fail, and the loop
 //! then sees the end of its source.
 
-#[allow(dead_code, reason = "the replay is about to use it")]
 mod archive;
 mod broker;
 mod connection;
 mod consumer;
+mod earlier;
 mod fetcher;
 mod gaps;
 mod hand;
@@ -25,12 +25,12 @@ use std::time::Duration;
 use remand::Engine;
 use tokio::runtime::Runtime;
 
-#[allow(unused_imports, reason = "the replay is about to use it")]
 pub(crate) use self::archive::Archive;
 use self::broker::Broker;
+use self::earlier::EarlierRows;
 use self::fetcher::Fetched;
 use crate::batch::{Batch, Provenance};
-use crate::deliver::{Counts, Source};
+use crate::deliver::{Counts, Part, Source};
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
 use crate::read::Layout;
@@ -70,8 +70,14 @@ pub fn consume(engine: &Engine, pipeline: &Pipeline, job: &str) -> Result<(Count
             None => {}
         }
     };
-    let mut source =
-        StreamSource { engine, runtime: &runtime, broker, key, has_redelivered: false };
+    let mut source = StreamSource {
+        engine,
+        runtime: &runtime,
+        broker,
+        key,
+        table: &pipeline.table,
+        earlier: EarlierRows::default(),
+    };
 
     let ended = match delivery.drain(&mut source) {
         Err(Error::Engine(remand::Error::Shutdown)) => Ok(()),
@@ -91,8 +97,9 @@ struct StreamSource<'a> {
     runtime: &'a Runtime,
     broker: Broker,
     key: String,
-    /// Whether any message of the batch under way had been delivered before.
-    has_redelivered: bool,
+    table: &'a str,
+    /// Of the batch under way.
+    earlier: EarlierRows,
 }
 
 impl Source for StreamSource<'_> {
@@ -103,8 +110,11 @@ impl Source for StreamSource<'_> {
     fn next_batch(&mut self) -> Result<Option<Batch>> {
         while !self.engine.is_shutting_down() {
             match briefly(self.runtime, self.broker.next()) {
-                Some(Some(Fetched { batch, has_redelivered })) => {
-                    self.has_redelivered = has_redelivered;
+                Some(Some(Fetched { mut batch, oldest_redelivered })) => {
+                    let rows = (&self.engine.errors(), self.table);
+                    let earlier =
+                        oldest_redelivered.map(|it| EarlierRows::find(rows, &mut batch, it));
+                    self.earlier = earlier.transpose()?.unwrap_or_default();
                     return Ok(Some(batch));
                 }
                 Some(None) => break,
@@ -115,11 +125,12 @@ impl Source for StreamSource<'_> {
     }
 
     /// The broker keeps the position.
-    fn checkpoint(&mut self, _: &Batch, _: usize) -> Result<String> {
+    fn checkpoint(&mut self, _: &Part<'_>) -> Result<String> {
         Ok(String::new())
     }
 
-    fn committed(&mut self, _: &Batch, part: Range<usize>, _: &mut Counts) -> Result<()> {
+    fn committed(&mut self, batch: &Batch, part: Range<usize>, _: &mut Counts) -> Result<()> {
+        self.earlier.settle(&self.engine.errors(), batch, part.clone())?;
         self.broker.acknowledge(part.len());
         Ok(())
     }

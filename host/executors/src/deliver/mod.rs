@@ -248,7 +248,7 @@ impl<'a> Delivery<'a> {
         self.write_ready(round)?;
         self.prepare_followup(round)?;
         self.engine.sync().map_err(Error::from)?;
-        let checkpoint = round.source.checkpoint_of(&Part {
+        let checkpoint = round.source.checkpoint(&Part {
             batch: &round.batch,
             records: round.part.clone(),
             stop: round.stop.as_ref().filter(|_| round.part.end == round.done),

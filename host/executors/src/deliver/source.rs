@@ -47,14 +47,8 @@ pub(crate) trait Source {
     /// The next records, or `None` at the end.
     fn next_batch(&mut self) -> Result<Option<Batch>>;
 
-    fn checkpoint(&mut self, _: &Batch, _: usize) -> Result<String> {
-        Ok(String::new())
-    }
-
     /// What to commit with a part. If that commit fails, it is asked again, perhaps for fewer records.
-    fn checkpoint_of(&mut self, part: &Part<'_>) -> Result<String> {
-        self.checkpoint(part.batch, part.records.end)
-    }
+    fn checkpoint(&mut self, part: &Part<'_>) -> Result<String>;
 
     /// Takes out what has grown too large for its checkpoint. It is committed by itself, under the
     /// key that comes with it, before the next part.

@@ -128,7 +128,13 @@ impl OpenFile {
 
 fn spawn(file: &InputFile, read: impl FnOnce() + Send + 'static) -> Result<()> {
     let thread = thread::Builder::new().name("remand-read".into());
-    thread.spawn(read).map(drop).map_err(|cause| file.unreadable(cause))
+    thread.spawn(read).map(drop).map_err(|cause| file.unreadable(no_thread(cause)))
+}
+
+fn no_thread(cause: io::Error) -> io::Error {
+    io::Error::other(format!(
+        "no thread could be started to read it ({cause}); raise `ulimit -v` or `-u`"
+    ))
 }
 
 fn receive<T>(engine: &Engine, from: &Receiver<T>, file: &InputFile) -> Result<T> {
@@ -180,7 +186,7 @@ impl Source for FileSource<'_> {
         Ok(Some(batch))
     }
 
-    fn checkpoint_of(&mut self, part: &Part<'_>) -> Result<String> {
+    fn checkpoint(&mut self, part: &Part<'_>) -> Result<String> {
         let next = part.batch.items.get(part.records.end);
         let place = self.marks.places[part.records.end];
         let escalation = part.stop.and_then(Error::escalation);
@@ -304,6 +310,7 @@ impl Gathered {
             batch
         });
         let started = decoding.is_ok();
-        to.send(decoding.map(|decoding| Chunk { decoding, marks })).is_ok() && started
+        to.send(decoding.map(|decoding| Chunk { decoding, marks }).map_err(no_thread)).is_ok()
+            && started
     }
 }

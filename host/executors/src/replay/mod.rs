@@ -6,7 +6,6 @@ mod history;
 mod options;
 mod order;
 mod receipts;
-mod records;
 mod report;
 mod reread;
 mod source;

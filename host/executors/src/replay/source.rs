@@ -209,7 +209,7 @@ impl Source for RowSource<'_> {
         Ok(batch)
     }
 
-    fn checkpoint_of(&mut self, part: &Part<'_>) -> Result<String> {
+    fn checkpoint(&mut self, part: &Part<'_>) -> Result<String> {
         // A row keeps what was sent for it, also if this process dies right after the commit.
         let reached =
             part.records.end + usize::from(part.stop.is_some_and(|it| it.escalation().is_some()));

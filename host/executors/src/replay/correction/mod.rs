@@ -5,7 +5,7 @@ mod cell;
 use remand::Row;
 
 use self::cell::Cell;
-use super::records::Skip;
+use crate::finder::Skip;
 
 const CUT_CELL: &str = "their cell ends where a spreadsheet cuts a long one; correct them in an \
                         export with --format jsonl";
