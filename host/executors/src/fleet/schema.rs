@@ -8,7 +8,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
 use crate::error::Error;
-use crate::postgres::TableName;
+use crate::postgres::{self, TableName};
 use crate::sink::SinkError;
 
 /// Version 0 has the same columns and no mark. Raise this only for a change that the workers of
@@ -56,7 +56,10 @@ pub(super) const COLUMNS: [(&str, &str); 34] = [
 
 /// Creates the table, or migrates it if this role may.
 pub(super) async fn prepare(client: &Client, table: &TableName) -> Result<(), SinkError> {
-    create(client, table).await?;
+    let columns = COLUMNS.map(|(name, kind)| format!("\"{name}\" {kind}")).join(", ");
+    let create = format!("CREATE TABLE IF NOT EXISTS {table} ({columns})");
+    postgres::create_table(client, table, &create).await?;
+
     if check_version(&read_comment(client, table).await?, table)? < VERSION {
         migrate(client, table).await?;
     }
@@ -66,19 +69,6 @@ pub(super) async fn prepare(client: &Client, table: &TableName) -> Result<(), Si
 /// Refuses a table that a later version has migrated.
 pub(super) async fn check(client: &Client, table: &TableName) -> Result<(), SinkError> {
     check_version(&read_comment(client, table).await?, table).map(drop)
-}
-
-/// Several workers may all be about to create it.
-async fn create(client: &Client, table: &TableName) -> Result<(), SinkError> {
-    // Asked first, because even IF NOT EXISTS needs the right to create.
-    let exists = "SELECT to_regclass($1) IS NOT NULL";
-    if client.query_typed_one(exists, &[(&table.to_string(), Type::TEXT)]).await?.try_get(0)? {
-        return Ok(());
-    }
-    let lock = "SELECT pg_advisory_xact_lock(hashtext('remand: create'))";
-    let columns = COLUMNS.map(|(name, kind)| format!("\"{name}\" {kind}")).join(", ");
-    let create = format!("BEGIN; {lock}; CREATE TABLE IF NOT EXISTS {table} ({columns}); COMMIT");
-    Ok(client.batch_execute(&create).await?)
 }
 
 /// It can wait for a worker that owns the table, and for the end of a vacuum.

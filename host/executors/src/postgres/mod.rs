@@ -19,6 +19,7 @@ mod wire;
 pub(crate) use names::{TableName, quoted};
 pub(crate) use server::Server;
 pub(crate) use sqlstate::failure;
+use tokio_postgres::types::Type;
 
 use crate::error::{Error, Result};
 
@@ -26,4 +27,19 @@ use crate::error::{Error, Result};
 pub(crate) fn runtime() -> Result<tokio::runtime::Runtime> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(|cause| Error::environment("cannot start a runtime", cause))
+}
+
+/// Creates a table that several workers may all be about to create.
+pub(crate) async fn create_table(
+    client: &tokio_postgres::Client,
+    table: &TableName,
+    statements: &str,
+) -> std::result::Result<(), tokio_postgres::Error> {
+    // Asked first, because even IF NOT EXISTS needs the right to create.
+    let exists = "SELECT to_regclass($1) IS NOT NULL";
+    if client.query_typed_one(exists, &[(&table.to_string(), Type::TEXT)]).await?.try_get(0)? {
+        return Ok(());
+    }
+    let lock = "SELECT pg_advisory_xact_lock(hashtext('remand: create'))";
+    client.batch_execute(&format!("BEGIN; {lock}; {statements}; COMMIT")).await
 }
