@@ -65,7 +65,7 @@ pub enum Error {
         problem: String,
     },
 
-    /// A file of the store could not be read or written.
+    /// A file of the store could not be read or written, or the host ran out of memory or threads.
     #[error("{}: {cause}", path.display())]
     #[non_exhaustive]
     Io {

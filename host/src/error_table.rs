@@ -29,6 +29,8 @@ const MAX_NOTE: usize = 1024;
 pub struct ErrorTable {
     store: StoreDir,
     links: Arc<Mutex<BTreeMap<String, Arc<Link>>>>,
+    /// The one writer to look at, if not all.
+    only: Option<Arc<str>>,
     skips: Skips,
     skipped: Arc<Skipped>,
 }
@@ -74,6 +76,7 @@ impl ErrorTable {
         Ok(ErrorTable {
             store,
             links: Arc::default(),
+            only: None,
             skips: Skips::Never,
             skipped: Arc::default(),
         })
@@ -82,7 +85,7 @@ impl ErrorTable {
     pub(crate) fn with_writer(store: StoreDir, writer: &Writer) -> ErrorTable {
         let own = (writer.name().to_owned(), Arc::new(Link::local(writer)));
         let links = Arc::new(Mutex::new([own].into()));
-        ErrorTable { store, links, skips: Skips::IfSpecific, skipped: Arc::default() }
+        ErrorTable { store, links, only: None, skips: Skips::IfSpecific, skipped: Arc::default() }
     }
 
     /// The same table, but its calls go on past writers that are damaged or that this user may not
@@ -91,6 +94,12 @@ impl ErrorTable {
     #[must_use]
     pub fn skipping_damage(&self) -> ErrorTable {
         ErrorTable { skips: Skips::Always, skipped: Arc::default(), ..self.clone() }
+    }
+
+    /// One writer's share of the table. No other writer's database is opened for it.
+    #[must_use]
+    pub fn of_writer(&self, name: &str) -> ErrorTable {
+        ErrorTable { only: Some(name.into()), ..self.clone() }
     }
 
     /// The name of each writer that a call on this handle or its clones has gone on without, and why.
@@ -266,7 +275,8 @@ impl ErrorTable {
     }
 
     fn links(&self) -> Result<Vec<Arc<Link>>> {
-        let writers = self.store.writers()?;
+        let mut writers = self.store.writers()?;
+        writers.retain(|dir| self.only.as_deref().is_none_or(|only| dir.name == only));
         let mut links = self.links.lock();
         let link = |dir: WriterDir| {
             Arc::clone(links.entry(dir.name.clone()).or_insert_with(|| Arc::new(Link::new(dir))))

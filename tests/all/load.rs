@@ -138,4 +138,6 @@ fn the_report_says_how_many_rows_were_evicted_and_its_parts_add_up() {
     let counts =
         report.lines().filter_map(|line| line.split_whitespace().next()?.parse::<u64>().ok());
     assert_eq!(counts.sum::<u64>(), 2000, "{report}");
+    // Dismissing them makes the rows of a full store larger.
+    project.run("load t next.csv --force").exits(0).says("dismissed");
 }

@@ -165,8 +165,8 @@ impl Replay {
         }
         let (mut config, pipeline) = configure(context, &self.table, &self.table)?;
         // A stream's worker may have the table's name, and a replay makes no rows of its own.
-        let has_name = |it: &WriterStatus| it.writer == self.table && it.pid.is_some();
-        if pipeline.has_stream() && context.errors()?.status()?.iter().any(has_name) {
+        let is_running = |writers: Vec<WriterStatus>| writers.iter().any(|it| it.pid.is_some());
+        if pipeline.has_stream() && is_running(context.errors()?.of_writer(&self.table).status()?) {
             config.store.writer += "-replay";
         }
         let session = Session::open(&config, None)?;

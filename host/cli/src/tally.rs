@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::{Duration, SystemTime};
 
-use remand::{Config, Engine, Filter, Status, WhenFull};
+use remand::{Config, Engine, ErrorTable, Filter, Status};
 use remand_executors::{Counts, Replayed};
 use remand_terminal::tell;
 use serde::Serialize;
@@ -17,10 +17,9 @@ const OUTDATED: &str = "error rows dismissed, as later records of their keys wer
 
 /// The error table as it stood when a load or a worker started.
 pub(crate) struct Tally<'a> {
-    engine: &'a Engine,
+    /// The job's own writer.
+    errors: ErrorTable,
     table: &'a str,
-    /// Named only if it may evict.
-    writer: Option<&'a str>,
     started: SystemTime,
     before: WriterRows,
 }
@@ -39,19 +38,15 @@ struct Report {
 }
 
 impl<'a> Tally<'a> {
-    pub(crate) fn start(
-        engine: &'a Engine,
-        config: &'a Config,
-        table: &'a str,
-    ) -> Result<Tally<'a>> {
-        let writer = (config.store.when_full == WhenFull::Evict).then_some(&*config.store.writer);
+    pub(crate) fn start(engine: &Engine, config: &Config, table: &'a str) -> Result<Tally<'a>> {
+        let errors = engine.errors().of_writer(&config.store.writer);
         // A row's time is rounded down to its millisecond.
         let started = SystemTime::now() - Duration::from_millis(1);
-        Ok(Tally { before: WriterRows::of(engine, writer)?, engine, table, writer, started })
+        Ok(Tally { before: WriterRows::of(&errors)?, errors, table, started })
     }
 
     pub(crate) fn report(&self, context: &mut Context, counts: Counts) -> Result {
-        let evicted = WriterRows::of(self.engine, self.writer)?.evicted - self.before.evicted;
+        let evicted = WriterRows::of(&self.errors)?.evicted - self.before.evicted;
         if context.out.wants_json {
             return context.out.json(&Report { counts, evicted });
         }
@@ -74,7 +69,7 @@ impl<'a> Tally<'a> {
             return Ok(());
         }
         let this_run = Filter::new().table(table).status(Status::Open).since(self.started);
-        let causes = self.engine.errors().summary(&this_run)?.causes;
+        let causes = self.errors.summary(&this_run)?.causes;
         // The oldest rows go first, so this run's own go only after all the earlier ones.
         let own_evicted = evicted.saturating_sub(self.before.stored);
         let own_evicted = (own_evicted > 0).then(|| (own_evicted, "(evicted)".to_owned(), None));
@@ -86,9 +81,8 @@ impl<'a> Tally<'a> {
 }
 
 impl WriterRows {
-    fn of(engine: &Engine, writer: Option<&str>) -> Result<WriterRows> {
-        let Some(writer) = writer else { return Ok(WriterRows::default()) };
-        let own = engine.errors().status()?.into_iter().find(|status| status.writer == writer);
+    fn of(errors: &ErrorTable) -> Result<WriterRows> {
+        let own = errors.status()?.pop();
         Ok(own.map(|own| WriterRows { stored: own.rows, evicted: own.evicted }).unwrap_or_default())
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use remand::{Config, Engine};
+use remand::{Config, Engine, ErrorTable};
 
 use crate::decode::{Decoder, Encoding};
 use crate::error::Result;
@@ -83,6 +83,11 @@ impl Pipeline {
     pub(crate) fn versioned_key(&self) -> Vec<String> {
         let upsert = self.upsert().into_iter();
         upsert.flat_map(|upsert| upsert.key.iter().chain(&upsert.version)).cloned().collect()
+    }
+
+    /// The writers that can have the table's rows. To open all the others would take seconds.
+    pub(crate) fn errors(&self, engine: &Engine) -> ErrorTable {
+        if self.has_stream() { engine.errors() } else { engine.errors().of_writer(&self.table) }
     }
 
     /// Whether the table has a stream to consume.

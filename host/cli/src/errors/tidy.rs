@@ -94,6 +94,8 @@ pub(super) fn forward(context: &mut Context) -> Result {
             .error("store.forward", "is not set, so there is nowhere to forward to")
             .into());
     }
+    // No policy is asked, so none needs to load or to find its settings.
+    (config.tables, config.defaults) = Default::default();
     let mut forwarded = 0;
     for writer in context
         .errors()?

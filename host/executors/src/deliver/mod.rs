@@ -14,7 +14,9 @@ mod round;
 mod source;
 
 use futures_util::FutureExt;
-use remand::{Attempts, BatchSearch, Class, Engine, Failure, Origin, Outcome, Retry, Table};
+use remand::{
+    Attempts, BatchSearch, Class, Engine, ErrorTable, Failure, Origin, Outcome, Retry, Table,
+};
 
 pub(crate) use followup::Followup;
 pub(crate) use keys::key_hash;
@@ -32,6 +34,7 @@ use crate::sink::{Begun, Mode, Sink, SinkError, SinkFailure};
 pub(crate) struct Delivery<'a> {
     pub(crate) engine: &'a Engine,
     pub(crate) table: Table,
+    pub(crate) errors: ErrorTable,
     sink: Box<dyn Sink>,
     mode: Mode,
     job: &'a str,
@@ -54,9 +57,10 @@ impl Pipeline {
             table: engine.table(&self.table)?,
             sink: self.sink(mode, Some(engine))?,
             open_keys: match mode {
-                Mode::Write => OpenKeys::read(self, engine.errors())?,
+                Mode::Write => OpenKeys::read(self, self.errors(engine))?,
                 Mode::DryRun => None,
             },
+            errors: self.errors(engine),
             counts: Counts::default(),
             part_size: PartSize::default(),
             joined_rows: Vec::new(),
@@ -216,7 +220,7 @@ impl<'a> Delivery<'a> {
         self.part_size.committed();
         self.count(round);
         if self.mode == Mode::Write {
-            self.counts.outdated += round.followup.apply(&self.table, &self.engine.errors())?;
+            self.counts.outdated += round.followup.apply(&self.table, &self.errors)?;
         }
         if let Some(keys) = &mut self.open_keys {
             keys.committed();
@@ -309,7 +313,7 @@ impl<'a> Delivery<'a> {
         };
         followup.repaired = repairs(true).collect();
         followup.outdated = outdated.transpose()?.into_iter().flatten().collect();
-        self.engine.errors().dismiss(repairs(false), "its record failed again after the edits")?;
+        self.errors.dismiss(repairs(false), "its record failed again after the edits")?;
         Ok(())
     }
 

@@ -24,7 +24,7 @@ pub(super) struct LostRows {
 impl LostRows {
     pub(super) fn find(delivery: &mut Delivery<'_>, file: &str, last: &Checkpoint) -> Result<Self> {
         let table = delivery.table.name().to_owned();
-        let rows = delivery.engine.errors().rows(&Filter::new().table(&table).source(file));
+        let rows = delivery.errors.rows(&Filter::new().table(&table).source(file));
         let line = |row: remand::Row| row.line.filter(|_| last.load.has_row(&row)).map(u128::from);
         let kept: Set = rows
             .filter_map(|row| row.map(line).transpose())
@@ -106,7 +106,7 @@ impl LostRows {
             }
         }
         let outdated = outdated.into_iter().flatten().collect();
-        Followup { outdated, ..Followup::default() }.dismiss_outdated(&delivery.engine.errors())?;
+        Followup { outdated, ..Followup::default() }.dismiss_outdated(&delivery.errors)?;
         Ok(made)
     }
 }

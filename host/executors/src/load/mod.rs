@@ -120,11 +120,11 @@ impl Run<'_> {
         file: &InputFile,
         content: &str,
     ) -> Result<Option<(Start, Option<LostRows>)>> {
-        let (name, table, engine) = (&*file.name, &*self.pipeline.table, self.delivery.engine);
+        let (name, table) = (&*file.name, &*self.pipeline.table);
         let Some((last, is_detached)) = self.last_checkpoint(file)? else {
             return Ok(Some((Start::fresh(self.config), None)));
         };
-        last.followup.apply(&self.delivery.table, &engine.errors())?;
+        last.followup.apply(&self.delivery.table, &self.delivery.errors)?;
         let situation = Situation {
             file: name,
             likeness: Likeness::of(file, content, &last, self.pipeline)?,
@@ -143,7 +143,7 @@ impl Run<'_> {
             if is_detached { ", but its sink has been emptied or replaced since" } else { "" };
         self.watcher.note(&format!("{name} is already loaded{gone}; --force loads it again"));
         let loaded = (&last.load, last.place.records);
-        self.verdict.passed_over(name, loaded, (&engine.errors(), table)).map(|()| None)
+        self.verdict.passed_over(name, loaded, (&self.delivery.errors, table)).map(|()| None)
     }
 
     /// The checkpoint, and whether the sink has been emptied or replaced since.
@@ -165,7 +165,7 @@ impl Run<'_> {
     fn follow_up_pipe(&mut self, key: &str) -> Result<()> {
         for (_, saved) in self.delivery.with_sink(|sink| sink.saved_under(key))? {
             if let Ok(last) = Checkpoint::read(&saved, key) {
-                last.followup.apply(&self.delivery.table, &self.delivery.engine.errors())?;
+                last.followup.apply(&self.delivery.table, &self.delivery.errors)?;
             }
         }
         Ok(())
@@ -214,7 +214,7 @@ impl Run<'_> {
             self.delivery.table.rewind(mark, Some(Origin::line(&file.name, line)))?;
         }
         let Some((load, which)) = &start.supersedes else { return Ok(()) };
-        let errors = self.delivery.engine.errors();
+        let errors = &self.delivery.errors;
         let earlier = EarlierRows { pipeline: self.pipeline, errors, file, load };
         let (dismissed, open) = earlier.dismiss(*which, from)?;
         let mut note = |note: String| self.watcher.note(&format!("{}: {note}", file.name));

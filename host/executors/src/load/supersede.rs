@@ -28,7 +28,7 @@ pub(super) enum Superseded {
 
 pub(super) struct EarlierRows<'a> {
     pub(super) pipeline: &'a Pipeline,
-    pub(super) errors: ErrorTable,
+    pub(super) errors: &'a ErrorTable,
     pub(super) file: &'a InputFile,
     pub(super) load: &'a Load,
 }

@@ -54,7 +54,7 @@ fn commit_until_closed(shared: &Shared) -> Result<()> {
             }
             let mut queue = shared.queue.lock();
             queue.queued_bytes -= bytes;
-            queue.stored_bytes = database.meta.bytes;
+            (queue.stored_bytes, queue.retained_bytes) = (database.meta.bytes, database.meta.bytes);
             queue.durable = round.sync.unwrap_or(queue.durable);
             Ok(())
         })?;

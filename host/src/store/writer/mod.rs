@@ -63,6 +63,8 @@ struct Queue {
     /// Of rows that the database does not have yet, those in the committer's hands included.
     queued_bytes: u64,
     stored_bytes: u64,
+    /// What the last eviction had to leave. Rows that have grown since go with the next.
+    retained_bytes: u64,
     sync_wanted: u128,
     durable: u128,
     config: StoreConfig,
@@ -86,6 +88,7 @@ impl Writer {
             full: Vec::new(),
             queued_bytes: 0,
             stored_bytes: database.meta.bytes,
+            retained_bytes: database.meta.bytes,
             sync_wanted: 0,
             durable: database.meta.last_id,
             config: config.clone(),
@@ -124,7 +127,11 @@ impl Writer {
         // A refused row must leave no trace: a mark may only name what the store has.
         let mut ids = queue.ids.clone();
         let id = ids.next(now);
-        let admit = |bytes| admit(&queue.config, queue.stored_bytes, queue.queued_bytes, bytes);
+        let held = match queue.config.when_full {
+            WhenFull::Stop => queue.stored_bytes + queue.queued_bytes,
+            WhenFull::Evict => queue.stored_bytes.min(queue.retained_bytes),
+        };
+        let admit = |bytes| admit(&queue.config, held, bytes);
         queue.queued_bytes += queue.filling.push(id, entry, admit)?;
         queue.ids = ids;
         if queue.filling.is_full() {
@@ -229,12 +236,12 @@ impl Drop for Writer {
     }
 }
 
-fn admit(config: &StoreConfig, stored: u64, queued: u64, bytes: u64) -> Result<()> {
+fn admit(config: &StoreConfig, held: u64, bytes: u64) -> Result<()> {
     let StoreConfig { writer, max_size, when_full, .. } = config;
     let held = match when_full {
-        WhenFull::Stop => stored + queued + bytes,
+        WhenFull::Stop => held + bytes,
         // The committer makes room as it writes, so this is over only when it could not.
-        WhenFull::Evict => stored.max(bytes),
+        WhenFull::Evict => held.max(bytes),
     };
     match held <= max_size.bytes() {
         true => Ok(()),
