@@ -45,7 +45,7 @@ impl Forwarder {
         let run = move || {
             let caught_up = forward(&services, &mut target, &asked);
             // The store may close only now, and should have by the time that `finish` returns.
-            drop(services);
+            drop((target, services));
             let _ = report.send(caught_up);
         };
         std::thread::Builder::new().name("remand-forward".into()).spawn(run).at(&path)?;
