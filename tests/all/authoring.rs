@@ -69,7 +69,7 @@ fn real_failures_become_cases_that_their_own_policy_passes() {
 
 #[test]
 fn diff_groups_what_would_change_and_changes_nothing() {
-    let project = loader("", "");
+    let project = loader("policy = 'builtin:standard'", "");
     project.write("in.csv", orders(10, |id| id > 5) + "11,short\n");
     project.run("load t in.csv").exits(0);
     let (before, diff) = (project.errors(""), format!("policy diff t {}", compiled("repair")));

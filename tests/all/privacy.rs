@@ -175,7 +175,7 @@ fn a_setting_from_the_environment_is_never_shown() {
 
 #[test]
 fn a_refusal_that_quotes_a_setting_from_the_environment_hides_it_in_a_reload_too() {
-    let mut project = loader("", "");
+    let mut project = loader("policy = 'builtin:standard'", "");
     project.set_env("KEY", SECRET);
     let load = LiveLoad::start(&project, "");
     let config = project.read("remand.toml");

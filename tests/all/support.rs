@@ -1,6 +1,8 @@
 //! What the tests of the library share, beside what all tests do.
 
-use remand::{Attempts, Class, Config, Engine, Failure, Filter, Outcome, Row, Table};
+use remand::{
+    Attempts, Class, Config, Context, Engine, Failure, Filter, Outcome, Policy, Row, Table,
+};
 use remand_tests::Project;
 pub(crate) use remand_tests::manual::blocks;
 pub(crate) use remand_tests::support::*;
@@ -43,6 +45,31 @@ impl Embedded {
 
     pub(crate) fn rows(&self) -> Vec<Row> {
         self.engine.errors().rows(&Filter::new()).map(Result::unwrap).collect()
+    }
+}
+
+/// The shared `loader`, but where the table names no policy or settings, a small module stands in
+/// for the default one. Compiling that is most of what a short load costs.
+pub(crate) fn loader(table: &str, load: &str) -> Project {
+    let project = remand_tests::support::loader(table, load);
+    if !["policy", "settings"].iter().any(|key| table.contains(key)) {
+        project.write("stand-in.wasm", wat::parse_str(include_str!("stand_in.wat")).unwrap());
+        let config = project.read("remand.toml");
+        project.write("remand.toml", format!("defaults.policy = 'stand-in.wasm'\n{config}"));
+    }
+    project
+}
+
+#[test]
+fn the_stand_in_decides_as_the_default_policy_does() {
+    let project = loader("", "");
+    let configs = [Config::load(project.path("remand.toml")).unwrap(), Config::default()];
+    let policies = configs.map(|config| Policy::open(&config, "t").unwrap());
+    assert_ne!(policies[0].sha256(), policies[1].sha256());
+    for class in [Class::Data, Class::Transient, Class::Fatal] {
+        let (failure, context) = (Failure::new(class, "x", ""), Context::new("t"));
+        let [ours, default] = policies.each_ref().map(|it| it.trial(&failure, &context).decision);
+        assert_eq!(ours.unwrap(), default.unwrap());
     }
 }
 
