@@ -20,7 +20,7 @@ const WRITER: &str = "errors/writers/default";
 static DISK: LazyLock<PathBuf> = LazyLock::new(|| {
     let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join("disk.so");
     let mut rustc = Command::new("rustc");
-    rustc.args(["--edition=2024", "--crate-type=cdylib", "tests/all/power_cuts/disk.rs", "-o"]);
+    rustc.args(["--edition=2024", "--crate-type=cdylib", "tests/long/power_cuts/disk.rs", "-o"]);
     Finished::of(rustc.arg(&library).current_dir(repository())).exits(0);
     library
 });
