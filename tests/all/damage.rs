@@ -72,17 +72,18 @@ fn beside_a_damaged_writer() -> Project {
     project.write("in.csv", orders(4, |id| id % 2 == 0));
     project.run("load u in.csv").exits(0);
     project.write("errors/writers/u/db-1/db", "");
-    project.run("load t in.csv").exits(0).says("2  cast.invalid  amount").says("is damaged");
+    project.run("load t in.csv").exits(0).says("2  cast.invalid  amount");
     project
 }
 
 #[test]
 fn other_tables_load_and_replay_past_a_damaged_writer() {
     let project = beside_a_damaged_writer();
-    let again = project.run("load t in.csv --force").exits(0);
-    assert_eq!(again.err.matches("writers/u").count(), 1, "{}", again.err);
+    project.run("load t in.csv --force").exits(0).says("dismissed 2");
     project.reconfigure("[load.t]", "[load.t]\nnull = ['n/a']");
-    assert_eq!(project.json("replay t")["resolved"], 2);
+    let replayed = project.run("replay t --json").exits(0).says("is damaged");
+    assert_eq!(replayed.err.matches("writers/u").count(), 1, "{}", replayed.err);
+    assert_eq!(replayed.json()["resolved"], 2);
     assert_eq!(project.json("replay t")["replayed"], 0);
     assert_eq!(numbers(&project.written(), "id"), [1, 3, 1, 3, 2, 4]);
     project.run("load u in.csv --force").exits(1).says("is damaged");
