@@ -95,8 +95,8 @@ impl<'a> RowSource<'a> {
         &self.under_way.written
     }
 
-    /// The next row, unless it is read in another way than `last`, or may be of the same record.
-    fn next_row(&mut self, last: Option<&Row>) -> Result<Option<Row>> {
+    /// The next row and its receipt, unless it is read in another way than `last`, or may be of the same record.
+    fn next_row(&mut self, last: Option<&Row>) -> Result<Option<(Row, u128)>> {
         let fits = |row: &std::result::Result<Row, _>| match (row, last) {
             (Ok(row), Some(last)) => {
                 are_read_alike(row, last)
@@ -108,12 +108,14 @@ impl<'a> RowSource<'a> {
             let Some(row) = self.rows.next_if(fits).transpose()? else { break };
             if self.history.settles(&row) || self.outdated.contains(&row.id) {
                 continue;
-            } else if self.sent.contains(&receipt(&row)) {
+            }
+            let receipt = receipt(&row);
+            if self.sent.contains(&receipt) {
                 self.changes.succeeded(row.id);
                 self.report.sent_before += 1;
             } else if self.options.is_chosen(row.id) {
                 self.taken += 1;
-                return Ok(Some(row));
+                return Ok(Some((row, receipt)));
             }
         }
         Ok(None)
@@ -190,12 +192,12 @@ impl Source for RowSource<'_> {
         self.under_way = UnderWay::default();
         let (mut batch, mut last) = (None::<Batch>, None);
         while batch.as_ref().is_none_or(|batch| !batch.is_full(self.batch_size)) {
-            let Some(row) = self.next_row(last.as_ref())? else { break };
+            let Some((row, receipt)) = self.next_row(last.as_ref())? else { break };
             match self.find(&row) {
                 Ok(Found { from, record, edited }) => {
                     let batch = batch.get_or_insert_with(|| Batch::new(from));
                     self.under_way.corrections.extend(edited.map(|it| (batch.items.len(), it)));
-                    self.under_way.receipts.push(receipt(&row));
+                    self.under_way.receipts.push(receipt);
                     batch.push_whole(&record, position(&row).unwrap_or(0));
                     batch.replayed.push(row.id);
                     last = Some(row);
