@@ -104,10 +104,13 @@ impl Situation<'_> {
                 );
             }
             (likeness, Resume) => {
-                let by_key = Superseded::ByKey { keyless: matches!(likeness, Mended) };
+                let superseded = match likeness {
+                    Other => Superseded::None,
+                    _ => Superseded::ByKey { keyless: matches!(likeness, Mended) },
+                };
                 let note =
                     "is not the file that was loaded under this name; loading it from its start";
-                let start = self.anew(last, if self.upserts { by_key } else { Superseded::None });
+                let start = self.anew(last, superseded);
                 Start { note: Some(format!("{} {note}", self.file)), ..start }
             }
         };
