@@ -3,7 +3,6 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails, in its helpers too")]
 
 mod abi;
-mod again;
 mod authoring;
 mod budgets;
 mod command_line;

@@ -1,7 +1,8 @@
-//! The tests that need nothing but time: they repeat a thing until a race or a leak would show.
+//! The tests that need nothing but time: they run a job many times, or until a race or a leak shows.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails, in its helpers too")]
 
+mod again;
 mod kills;
 mod memory;
 mod power_cuts;
