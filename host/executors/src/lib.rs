@@ -6,17 +6,14 @@
 
 mod batch;
 mod cast;
-mod consume;
+mod connector;
 mod decode;
 mod deliver;
 mod error;
 mod finder;
-mod fleet;
 mod infer;
 mod input_file;
-mod load;
 mod pipeline;
-mod postgres;
 mod read;
 mod replay;
 mod saved;
@@ -24,12 +21,12 @@ mod set;
 mod settings;
 mod sink;
 
-pub use consume::consume;
+pub use connector::file::{IfLoaded, LoadOptions, Loaded, Watcher, load};
+pub use connector::jetstream::consume;
+pub use connector::postgres::{check_forward, forward};
 pub use deliver::Counts;
 pub use error::Error;
-pub use fleet::{check_forward, forward};
 pub use infer::infer_config;
-pub use load::{IfLoaded, LoadOptions, Loaded, Watcher, load};
 pub use pipeline::Pipeline;
 pub use replay::{Correction, ReplayOptions, Replayed, replay};
 

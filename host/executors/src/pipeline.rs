@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use remand::{Config, Engine, ErrorTable};
 
+use crate::connector::jsonl::JsonLinesSink;
+use crate::connector::postgres::PostgresSink;
 use crate::decode::{Decoder, Encoding};
 use crate::error::Result;
 use crate::read::Layout;
 use crate::settings::{PostgresSettings, Settings, SinkSettings};
-use crate::sink::{JsonLinesSink, Mode, PostgresSink, Sink};
+use crate::sink::{Mode, Sink};
 
 /// How one table's records are read, and where they go.
 #[derive(Debug)]

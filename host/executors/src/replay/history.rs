@@ -6,10 +6,10 @@ use std::collections::hash_map::Entry;
 use remand::{Filter, Row};
 
 use super::receipts::{Receipts, has_receipt};
+use crate::connector::file::Checkpoint;
 use crate::deliver::Delivery;
 use crate::error::Result;
 use crate::finder::Skip;
-use crate::load::Checkpoint;
 use crate::set::Set;
 use crate::sink::Mode;
 

@@ -22,9 +22,9 @@ use self::order::InSourceOrder;
 use self::receipts::Receipts;
 use self::source::RowSource;
 use crate::batch::State;
+use crate::connector::file;
 use crate::deliver::{Counts, Delivery, Source};
 use crate::error::{Error, Result};
-use crate::load;
 use crate::pipeline::Pipeline;
 use crate::saved::{lock_replays, replay_key};
 use crate::sink::Mode;
@@ -49,7 +49,7 @@ pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> R
     let mut history = History::read(&mut delivery, receipts)?;
     let sent_before = history.catch_up(&mut delivery, &filter, mode)?;
 
-    let loaded_at_once = pipeline.settings.batch_size.unwrap_or(0).max(load::BATCH_SIZE);
+    let loaded_at_once = pipeline.settings.batch_size.unwrap_or(0).max(file::BATCH_SIZE);
     let rows = InSourceOrder::new(errors.rows(&filter), loaded_at_once);
     let table = (engine, delivery.table.clone(), pipeline);
     let mut source = RowSource::new(table, rows, (key, own_receipts), history, options);

@@ -2,7 +2,7 @@
 
 use remand::Row;
 
-use crate::consume::Archive;
+use crate::connector::jetstream::Archive;
 use crate::finder::Skip;
 use crate::input_file::InputFile;
 use crate::pipeline::Pipeline;

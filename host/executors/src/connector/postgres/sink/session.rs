@@ -14,7 +14,7 @@ use super::plan::Plan;
 use super::screen::Screen;
 use super::target::Target;
 use super::writer::{Refusal, Writer};
-use crate::postgres::Server;
+use crate::connector::postgres::connection::Server;
 use crate::sink::{Mode, Saved, SinkError, SinkFailure};
 
 /// A commit lets a source move on, so it must reach the server's disk. A deferred constraint would

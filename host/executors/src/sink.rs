@@ -1,13 +1,6 @@
 //! Where rows go. A sink keeps its sources' checkpoints itself, so that they commit with the rows.
 
-mod journal;
-mod jsonl;
-mod postgres;
-
 use remand::{Class, Failure};
-
-pub(crate) use jsonl::JsonLinesSink;
-pub(crate) use postgres::PostgresSink;
 
 use crate::error::Error;
 

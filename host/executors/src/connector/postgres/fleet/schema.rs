@@ -7,8 +7,8 @@ use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
+use crate::connector::postgres::connection::{self, TableName};
 use crate::error::Error;
-use crate::postgres::{self, TableName};
 use crate::sink::SinkError;
 
 /// Version 0 has the same columns and no mark. Raise this only for a change that the workers of
@@ -58,7 +58,7 @@ pub(super) const COLUMNS: [(&str, &str); 34] = [
 pub(super) async fn prepare(client: &Client, table: &TableName) -> Result<(), SinkError> {
     let columns = COLUMNS.map(|(name, kind)| format!("\"{name}\" {kind}")).join(", ");
     let create = format!("CREATE TABLE IF NOT EXISTS {table} ({columns})");
-    postgres::create_table(client, table, &create).await?;
+    connection::create_table(client, table, &create).await?;
 
     if check_version(&read_comment(client, table).await?, table)? < VERSION {
         migrate(client, table).await?;

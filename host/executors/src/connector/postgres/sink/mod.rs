@@ -32,10 +32,10 @@ use self::attempt::{Attempt, fatal};
 use self::incarnation::Incarnation;
 use self::plan::Plan;
 use self::session::Session;
-use super::{Begun, Mode, Saved, Sink, SinkError};
+use crate::connector::postgres::connection::{self, Server};
 use crate::error::{Error, Result};
-use crate::postgres::{self, Server};
 use crate::settings::{PostgresSettings, Settings};
+use crate::sink::{Begun, Mode, Saved, Sink, SinkError};
 
 pub(crate) struct PostgresSink {
     /// Connected when first needed, and dropped after any failure that is no row's.
@@ -72,7 +72,7 @@ impl PostgresSink {
         let server = Server::parse(&url).map_err(wrong_url)?;
         Ok(PostgresSink {
             session: None,
-            runtime: postgres::runtime()?,
+            runtime: connection::runtime()?,
             server,
             plan,
             mode,

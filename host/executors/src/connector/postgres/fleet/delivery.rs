@@ -8,8 +8,8 @@ use tokio_postgres::types::{ToSql, Type};
 
 use super::document::{Document, Form, record_key};
 use super::schema::{self, COLUMNS};
+use crate::connector::postgres::connection::{self, TableName};
 use crate::error::Error;
-use crate::postgres::{self, TableName};
 use crate::sink::{SinkError, SinkFailure};
 
 const ROWS_IN_A_STATEMENT: usize = 256;
@@ -162,7 +162,7 @@ impl Delivery<'_> {
         then: &str,
     ) -> Result<Answer, SinkError> {
         let done = self.client.execute_typed(statement, arguments).await;
-        let answer = done.map(drop).map_err(|error| Box::new(postgres::failure(&error)));
+        let answer = done.map(drop).map_err(|error| Box::new(connection::failure(&error)));
         match answer {
             Err(failure) if failure.class == Class::Transient => Err(SinkError::Failed(failure)),
             answer => {

@@ -6,7 +6,7 @@ use super::attempt::{Attempt, fatal};
 use super::catalog::{self, FAMILY, has_trigger, trigger};
 use super::fit::{Limit, would_round};
 use super::plan::Plan;
-use crate::postgres::{TableName, quoted};
+use crate::connector::postgres::connection::{TableName, quoted};
 use crate::settings::ColumnType;
 
 /// A declared column, as the table has it.

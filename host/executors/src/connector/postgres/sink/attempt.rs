@@ -2,14 +2,14 @@
 
 use remand::Class;
 
-use crate::postgres;
+use crate::connector::postgres::connection;
 use crate::sink::{SinkError, SinkFailure};
 
 pub(super) type Attempt<T> = Result<T, SinkError>;
 
 impl From<tokio_postgres::Error> for SinkError {
     fn from(error: tokio_postgres::Error) -> SinkError {
-        postgres::failure(&error).into()
+        connection::failure(&error).into()
     }
 }
 

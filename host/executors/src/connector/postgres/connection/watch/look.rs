@@ -4,8 +4,8 @@ use tokio::time::{Instant, timeout_at};
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
 
-use crate::postgres::handshake::Link;
-use crate::postgres::options::Options;
+use crate::connector::postgres::connection::handshake::Link;
+use crate::connector::postgres::connection::options::Options;
 
 /// The backends that may be ours, and have been as they are for `$3` seconds. `$1` and `$2` are the
 /// process ids announced to the silent connection and to this one. If the latter is not true, there

@@ -10,8 +10,8 @@ use tokio::runtime::Runtime;
 use tokio_postgres::Client;
 
 use self::delivery::Delivery;
+use crate::connector::postgres::connection::{self, Server, TableName};
 use crate::error::Result;
-use crate::postgres::{self, Server, TableName};
 use crate::settings::UrlVariable;
 use crate::sink::SinkError;
 
@@ -62,7 +62,7 @@ impl FleetTable {
         Ok(Some(FleetTable {
             engine: engine.cloned(),
             client: None,
-            runtime: postgres::runtime()?,
+            runtime: connection::runtime()?,
             server: server.map_err(|problem| {
                 config.error(KEY, format!("{} {problem}", settings.url_env.0))
             })?,

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use remand::Config;
 
+use crate::connector::postgres::connection::{TableName, quoted};
 use crate::error::Result;
-use crate::postgres::{TableName, quoted};
 use crate::settings::{PostgresSettings, Settings};
 
 pub(super) struct Plan {

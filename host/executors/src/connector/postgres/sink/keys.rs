@@ -7,7 +7,7 @@ use super::attempt::Attempt;
 use super::blame::survivable;
 use super::columns::Column;
 use super::target::Target;
-use crate::postgres::{self, quoted};
+use crate::connector::postgres::connection::{self, quoted};
 
 /// Call it in a transaction whose latest savepoint is `write`.
 pub(super) async fn present(
@@ -40,7 +40,7 @@ pub(super) async fn present(
             }
             Err(error) => error,
         };
-        let failure = postgres::failure(&error);
+        let failure = connection::failure(&error);
         survivable(&error, &failure).ok_or(failure)?;
         client.batch_execute("ROLLBACK TO write").await?;
         if asked.len() == possible.len() {

@@ -14,7 +14,7 @@ use super::plan::{Plan, listed};
 use super::screen::lines;
 use super::stage::{self, DISCARDED, ORDER, STAGE, Upsert};
 use super::target::Target;
-use crate::postgres::TableName;
+use crate::connector::postgres::connection::TableName;
 
 /// The server starts on one piece while the next is on its way.
 const PIECE: usize = 128 << 10;

@@ -14,8 +14,8 @@ use std::time::{Duration, Instant};
 use remand::Engine;
 
 use super::journal::{Extent, Journal};
-use super::{Begun, Mode, Saved, Sink, SinkError};
 use crate::error::{Error, Result};
+use crate::sink::{Begun, Mode, Saved, Sink, SinkError};
 
 /// How much of the committed end of the file identifies it.
 const FINGERPRINTED: u64 = 4096;

@@ -8,7 +8,7 @@ use super::attempt::{Attempt, fatal};
 use super::catalog::{self, FAMILY, has_trigger, trigger};
 use super::columns::{self, Column};
 use super::plan::Plan;
-use crate::postgres::TableName;
+use crate::connector::postgres::connection::TableName;
 
 pub(super) struct Target {
     /// With its schema, so that no `search_path` can change its meaning.

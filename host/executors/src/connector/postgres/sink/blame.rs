@@ -15,7 +15,7 @@ use super::catalog;
 use super::screen::lines;
 use super::target::Target;
 use super::writer::{Refusal, Writer};
-use crate::postgres;
+use crate::connector::postgres::connection;
 use crate::sink::SinkFailure;
 
 /// How many other rows are tried before an error counts as every row's.
@@ -90,7 +90,7 @@ impl Blame {
                 return Ok(SinkFailure { row, ..failure });
             }
         };
-        let failure = postgres::failure(&error);
+        let failure = connection::failure(&error);
         let Some(reported) = survivable(&error, &failure) else { return Ok(failure) };
         let place = Place::of(reported, writer.copies_into());
         let code = match verdict(reported, &failure, &place) {
@@ -126,7 +126,7 @@ impl Blame {
             match writer.send(client, row, 1).await? {
                 Ok(()) => self.has_passed = true,
                 Err(Refusal::Error(error)) => {
-                    let failure = postgres::failure(&error);
+                    let failure = connection::failure(&error);
                     survivable(&error, &failure).ok_or(failure)?;
                 }
                 Err(Refusal::Discarded(_)) => {}
@@ -139,7 +139,7 @@ impl Blame {
 
 /// A failure with the server's detail, which may quote a row.
 pub(super) fn in_full(error: &Error) -> SinkFailure {
-    let mut failure = postgres::failure(error);
+    let mut failure = connection::failure(error);
     // One that is not safe to show has its detail already.
     if std::mem::take(&mut failure.is_safe_to_show)
         && let Some(detail) = error.as_db_error().and_then(DbError::detail)
@@ -176,7 +176,7 @@ async fn check_sequences(client: &Client, reported: &DbError, target: &Target) -
         && matches!(reported.routine(), Some("int84" | "int82"))
         && let Some(row) = catalog::rows(client, OUTGROWN_SEQUENCE, &target.table).await?.pop()
     {
-        let column = format!("{}.{}", target.table, postgres::quoted(row.try_get(0)?));
+        let column = format!("{}.{}", target.table, connection::quoted(row.try_get(0)?));
         let problem = format!("the sequence of {column} has outgrown its type; make it bigint");
         return Err(fatal("sink.failed", problem));
     }

@@ -6,7 +6,7 @@
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Error, Row};
 
-use crate::postgres::TableName;
+use crate::connector::postgres::connection::TableName;
 
 /// An array of the table `$1` and all that may hold its rows: its partitions and children, or the
 /// tables behind a view. The last condition spares each partition a search for children.

@@ -9,7 +9,7 @@ use super::catalog;
 use super::incarnation::{Incarnation, IncarnationSql};
 use super::plan::Plan;
 use super::target::Target;
-use crate::postgres::{self, TableName};
+use crate::connector::postgres::connection::{self, TableName};
 use crate::sink::{Saved, SinkError, SinkFailure};
 
 const DEFAULT_NAME: &str = "remand_checkpoints";
@@ -86,7 +86,7 @@ impl Checkpoints {
                  PRIMARY KEY (target, key))",
                 self.name
             );
-            postgres::create_table(client, &self.name, &create).await?;
+            connection::create_table(client, &self.name, &create).await?;
             self.exists = true;
         }
         Ok(())
@@ -166,7 +166,7 @@ impl Checkpoints {
         let typed: Vec<_> =
             texts.iter().map(|it| (it as &(dyn ToSql + Sync), Type::TEXT)).collect();
         client.query_typed(sql, &typed).await.map_err(|error| {
-            let failure = postgres::failure(&error);
+            let failure = connection::failure(&error);
             match error.as_db_error().filter(|_| failure.class != Class::Transient) {
                 // Even a constraint's refusal is no record's here.
                 Some(reported) => self.unfit(reported.message(), failure.attributes).into(),

@@ -1,0 +1,8 @@
+//! PostgreSQL, as a sink and as the home of the fleet's table.
+
+mod connection;
+mod fleet;
+mod sink;
+
+pub use fleet::{check_forward, forward};
+pub(crate) use sink::PostgresSink;
