@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 use crate::store::{
-    Change, Digest, IdRange, Link, Pack, Query, Request, Response, Skipped, StoreDir, Writer,
-    WriterDir,
+    Change, Digest, IdRange, Link, Pack, Query, Request, Response, Shelf, Skipped, StoreDir,
+    Writer, WriterDir,
 };
 use crate::text::cut_str;
 use crate::{Filter, Row, RowId, Summary, WriterStatus};
@@ -220,6 +220,12 @@ impl ErrorTable {
             answer => Some((link.dir().name.clone(), answer.map(drop))),
         };
         Ok(self.links()?.into_iter().filter_map(answer).collect())
+    }
+
+    /// The store's shelf of this name, which is empty until something is put on it. The `remand`
+    /// command uses `layouts` and `replays`.
+    pub fn shelf(&self, name: &str) -> Shelf {
+        Shelf::new(self.store.clone(), name)
     }
 
     pub(crate) fn amend(&self, changes: impl IntoIterator<Item = (RowId, Change)>) -> Result<u64> {

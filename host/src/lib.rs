@@ -34,6 +34,7 @@
 //! | run a whole retry loop on tokio | [`Table::run`], [`Table::run_batch`] |
 //! | commit a source safely | [`Engine::sync`], [`Table::rewind`] |
 //! | read and tidy the error table | [`ErrorTable`], [`Replay`] |
+//! | keep small values of your own in the store | [`Shelf`] |
 //! | try a policy with no store | [`Policy`] |
 
 mod batch;
@@ -73,6 +74,7 @@ pub use remand_abi::{Backoff, Class, Decision, DecisionKind, Edit, Severity};
 pub use row::{Column, Row, RowId, Status};
 pub use sandbox::{Fault, FaultKind};
 pub use status::{Counts, TableStatus, WriterStatus};
+pub use store::{Shelf, ShelfLock};
 pub use summary::{Cause, Summary, TableRows};
 pub use table::{BatchReport, Replay, Table};
 

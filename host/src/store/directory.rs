@@ -93,9 +93,8 @@ impl StoreDir {
         }
     }
 
-    /// Makes the store and the writer's directory, as far as they are missing. Any step may be cut
-    /// short or raced by another process.
-    pub(super) fn create_writer(&self, name: &str) -> Result<WriterDir> {
+    /// Makes the store if it is missing. Any step may be cut short or raced by another process.
+    pub(super) fn create(&self) -> Result<()> {
         if !self.exists()? {
             fs::create_dir_all(&self.path).at(&self.path)?;
             fs::set_permissions(&self.path, Permissions::from_mode(0o700)).at(&self.path)?;
@@ -106,6 +105,12 @@ impl StoreDir {
             sync_dir(&self.path)?;
             self.path.parent().map_or(Ok(()), sync_dir)?;
         }
+        Ok(())
+    }
+
+    /// Makes the store and the writer's directory, as far as they are missing.
+    pub(super) fn create_writer(&self, name: &str) -> Result<WriterDir> {
+        self.create()?;
         let writer = self.writer(name);
         if !writer.path.exists() {
             DirBuilder::new().recursive(true).mode(0o700).create(&writer.path).at(&writer.path)?;
@@ -197,7 +202,7 @@ pub(super) fn sync_dir(dir: &Path) -> Result<()> {
 }
 
 /// A name as one harmless path component. Capitals are escaped for file systems that ignore case.
-fn escape(name: &str) -> String {
+pub(super) fn escape(name: &str) -> String {
     name.bytes().fold(String::new(), |mut escaped, byte| {
         let _ = match byte {
             b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' => write!(escaped, "{}", char::from(byte)),

@@ -15,6 +15,7 @@ mod lock;
 mod pack;
 mod query;
 mod request;
+mod shelf;
 mod skipped;
 mod socket;
 mod witness;
@@ -29,6 +30,7 @@ pub(crate) use link::Link;
 pub(crate) use pack::Pack;
 pub(crate) use query::Query;
 pub(crate) use request::{Owner, Request, Response};
+pub use shelf::{Shelf, ShelfLock};
 pub(crate) use skipped::Skipped;
 pub(crate) use writer::{Wait, Writer};
 
