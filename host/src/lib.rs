@@ -34,6 +34,7 @@
 //! | run a whole retry loop on tokio | [`Table::run`], [`Table::run_batch`] |
 //! | commit a source safely | [`Engine::sync`], [`Table::rewind`] |
 //! | read and tidy the error table | [`ErrorTable`], [`Replay`] |
+//! | lay rows out as a table | [`Field`] |
 //! | keep small values of your own in the store | [`Shelf`] |
 //! | try a policy with no store | [`Policy`] |
 
@@ -43,6 +44,7 @@ mod engine;
 mod error;
 mod error_table;
 mod failure;
+mod field;
 mod filter;
 mod forward;
 mod guard;
@@ -66,6 +68,7 @@ pub use engine::{Engine, Mark};
 pub use error::Error;
 pub use error_table::{ErrorTable, Rows};
 pub use failure::{Context, Failure, Origin};
+pub use field::{Field, FieldKind};
 pub use filter::Filter;
 pub use forward::{ForwardTarget, Forwarder};
 pub use outcome::{Attempts, Escalation, EscalationKind, Outcome, Retry};

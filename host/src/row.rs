@@ -1,13 +1,11 @@
-//! A row of the error table, and its JSON form.
+//! A row of the error table.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use remand_abi::{Class, DecisionKind, Pair, Severity};
-use serde::ser::{SerializeMap, Serializer};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
@@ -117,7 +115,8 @@ pub struct Column {
     pub truncated: bool,
 }
 
-/// One failed record in the error table. It serializes as `remand errors list --json` prints it.
+/// One failed record in the error table. It serializes as `remand errors list --json` prints it,
+/// and [`Field`](crate::Field) reads the same fields by name.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Row {
@@ -286,49 +285,5 @@ impl Row {
                 recent_records: cause.recent_records,
             },
         }
-    }
-}
-
-impl Serialize for Row {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut json = serializer.serialize_map(None)?;
-        macro_rules! fields {
-            ($($field:ident),+) => { $(json.serialize_entry(stringify!($field), &self.$field)?;)+ };
-        }
-        fields!(id);
-        json.serialize_entry("time", &Rfc3339(self.id.time()))?;
-        fields!(table, job, operator, stage, class, code, severity, message, columns, attributes);
-        fields!(source, line, sequence);
-        text_or_base64(&mut json, ["payload", "payload_base64"], self.payload.as_deref())?;
-        json.serialize_entry("payload_sha256", &self.payload_sha256())?;
-        fields!(payload_len, truncated, redacted);
-        let edited = self.edited_payload.as_deref();
-        text_or_base64(&mut json, ["edited_payload", "edited_payload_base64"], edited)?;
-        fields!(attempts, policy, policy_sha256, decision);
-        json.serialize_entry("reason", &Some(&self.reason).filter(|it| !it.is_empty()))?;
-        fields!(fault, status, replays, note);
-        json.serialize_entry("updated", &self.updated.map(Rfc3339))?;
-        json.end()
-    }
-}
-
-fn text_or_base64<M: SerializeMap>(
-    json: &mut M,
-    [text_key, base64_key]: [&str; 2],
-    bytes: Option<&[u8]>,
-) -> Result<(), M::Error> {
-    let text = bytes.and_then(|bytes| str::from_utf8(bytes).ok());
-    let binary = bytes.filter(|_| text.is_none());
-    json.serialize_entry(text_key, &text)?;
-    json.serialize_entry(base64_key, &binary.map(|bytes| BASE64_STANDARD.encode(bytes)))
-}
-
-pub(crate) struct Rfc3339(pub(crate) SystemTime);
-
-impl Serialize for Rfc3339 {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // The format ends with the year 9999, and an id's time does not.
-        let last = UNIX_EPOCH + Duration::from_secs(253_402_300_799);
-        serializer.collect_str(&humantime::format_rfc3339_millis(self.0.clamp(UNIX_EPOCH, last)))
     }
 }

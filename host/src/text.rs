@@ -1,7 +1,6 @@
 //! Cutting and showing text that came from outside.
 
 use std::borrow::Cow;
-use std::fmt::Write;
 
 /// The first `max` bytes at most, never ending inside a UTF-8 character. Bytes that are not UTF-8
 /// are cut exactly.
@@ -37,10 +36,13 @@ pub(crate) fn cut_cow(text: Cow<'_, str>, max: usize) -> Cow<'_, str> {
 }
 
 pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::with_capacity(bytes.len() * 2), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+    let mut text = String::with_capacity(bytes.len() * 2);
+    for byte in bytes {
+        text.push(digit(byte >> 4));
+        text.push(digit(byte & 0xf));
+    }
+    text
 }
 
 #[cfg(test)]

@@ -15,10 +15,10 @@ use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use remand::ErrorTable;
+use remand::{ErrorTable, Field};
 
 pub(crate) use self::columns::NUL_SYMBOL;
-use self::columns::{COLUMNS, UTC};
+use self::columns::UTC;
 use self::pushdown::Condition;
 use self::scan::ErrorsExec;
 use crate::limits::Memory;
@@ -50,7 +50,7 @@ struct Errors(ErrorTable);
 #[async_trait]
 impl TableProvider for Errors {
     fn schema(&self) -> SchemaRef {
-        columns::schema(&COLUMNS)
+        columns::schema(Field::all())
     }
 
     fn table_type(&self) -> TableType {
@@ -76,8 +76,8 @@ impl TableProvider for Errors {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let columns = match projection {
-            Some(indices) => indices.iter().map(|&index| COLUMNS[index]).collect(),
-            None => COLUMNS.to_vec(),
+            Some(indices) => indices.iter().map(|&index| Field::all()[index]).collect(),
+            None => Field::all().to_vec(),
         };
         Ok(Arc::new(ErrorsExec::new(self.0.clone(), columns, filters.to_vec(), limit)))
     }

@@ -22,9 +22,9 @@ use datafusion::physical_plan::{
     SortOrderPushdownResult,
 };
 use futures_util::stream;
-use remand::{ErrorTable, Row, Rows};
+use remand::{ErrorTable, Field, Row, Rows};
 
-use super::columns::{self, Column, is_in_id_order};
+use super::columns::{self, is_in_id_order};
 use super::pushdown;
 
 const BATCH_ROWS: usize = 1024;
@@ -33,7 +33,7 @@ const BATCH_PAYLOAD_BYTES: usize = 4 << 20;
 #[derive(Debug, Clone)]
 pub(super) struct ErrorsExec {
     table: ErrorTable,
-    columns: Vec<Column>,
+    columns: Vec<Field>,
     filters: Vec<Expr>,
     limit: Option<usize>,
     newest_first: bool,
@@ -43,7 +43,7 @@ pub(super) struct ErrorsExec {
 impl ErrorsExec {
     pub(super) fn new(
         table: ErrorTable,
-        columns: Vec<Column>,
+        columns: Vec<Field>,
         filters: Vec<Expr>,
         limit: Option<usize>,
     ) -> ErrorsExec {
@@ -149,7 +149,7 @@ impl ExecutionPlan for ErrorsExec {
 
 struct Reader {
     rows: Take<Rows>,
-    columns: Vec<Column>,
+    columns: Vec<Field>,
     schema: SchemaRef,
 }
 
@@ -164,7 +164,7 @@ impl Reader {
         if rows.is_empty() {
             return Ok(None);
         }
-        let arrays = self.columns.iter().map(|column| column.read(&rows)).collect();
+        let arrays = self.columns.iter().map(|field| columns::read(*field, &rows)).collect();
         let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
         Ok(Some(RecordBatch::try_new_with_options(Arc::clone(&self.schema), arrays, &options)?))
     }
