@@ -11,7 +11,8 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use self::Reader::{Base64, Flag, Id, Json, Text, Time, U32, U64, Utf8};
 use crate::row::{Column, Row};
 
-/// A new field goes at the end, as scripts may count on the order.
+/// A new field goes at the end, as scripts may count on the order. The fleet's table needs a
+/// migration for it.
 static FIELDS: &[Field] = &[
     field("id", Id),
     field("time", Time(|row| Some(row.id.time()))),

@@ -10,8 +10,6 @@ use datafusion::arrow::datatypes::{self as arrow, DataType, Schema, SchemaRef, T
 use remand::{Field, FieldKind, Row};
 
 pub(super) const UTC: &str = "+00:00";
-/// PostgreSQL's text cannot hold NUL, and its clients would take one for the end of the value.
-pub(crate) const NUL_SYMBOL: &str = Field::NUL_SYMBOL;
 
 pub(super) fn schema(fields: &[Field]) -> SchemaRef {
     Arc::new(Schema::new(fields.iter().copied().map(column).collect::<Vec<_>>()))

@@ -17,7 +17,6 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use remand::{ErrorTable, Field};
 
-pub(crate) use self::columns::NUL_SYMBOL;
 use self::columns::UTC;
 use self::pushdown::Condition;
 use self::scan::ErrorsExec;

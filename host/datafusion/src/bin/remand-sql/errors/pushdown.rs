@@ -4,10 +4,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
-use remand::{Filter, RowId, Status};
+use remand::{Field, Filter, RowId, Status};
 use uuid::Uuid;
-
-use super::columns::NUL_SYMBOL;
 
 #[derive(Debug)]
 pub(super) enum Condition {
@@ -29,7 +27,7 @@ impl Condition {
             _ => return None,
         };
         // The symbol may stand for NUL, which the store would not match.
-        let text = value.try_as_str().flatten().filter(|text| !text.contains(NUL_SYMBOL));
+        let text = value.try_as_str().flatten().filter(|text| !text.contains(Field::NUL_SYMBOL));
         match (column.name(), op, value) {
             ("time", _, ScalarValue::TimestampNanosecond(Some(nanos), _)) => {
                 let (first, last) = range(op, u128::try_from(*nanos).ok()?)?;

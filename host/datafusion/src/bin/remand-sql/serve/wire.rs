@@ -15,7 +15,6 @@ use datafusion_postgres::pgwire::types::format::FormatOptions;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use remand_terminal::escaped;
 
-use crate::errors::NUL_SYMBOL;
 use crate::sql::SqlError;
 
 /// An error that ends the connection.
@@ -81,7 +80,8 @@ fn without_nul(mut row: DataRow, fields: &[FieldInfo]) -> DataRow {
     for it in values(&old).zip(fields) {
         let mut value = it.0.unwrap_or_default().to_vec();
         if has_nul(&it) {
-            value = value.split(|byte| *byte == 0).collect::<Vec<_>>().join(NUL_SYMBOL.as_bytes());
+            let symbol = remand::Field::NUL_SYMBOL.as_bytes();
+            value = value.split(|byte| *byte == 0).collect::<Vec<_>>().join(symbol);
         }
         let length = it.0.map_or(-1, |_| value.len() as i32);
         row.data.extend(length.to_be_bytes().into_iter().chain(value));

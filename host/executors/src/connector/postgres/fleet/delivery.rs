@@ -7,7 +7,7 @@ use tokio_postgres::Client;
 use tokio_postgres::types::{ToSql, Type};
 
 use super::document::{Document, Form, record_key};
-use super::schema::{self, COLUMNS};
+use super::schema;
 use crate::connector::postgres::connection::{self, TableName};
 use crate::error::Error;
 use crate::sink::{SinkError, SinkFailure};
@@ -134,9 +134,10 @@ impl Delivery<'_> {
     }
 
     async fn upsert(&self, documents: &[Document<'_>], then: &str) -> Result<Answer, SinkError> {
-        let names = COLUMNS.map(|(name, _)| format!("\"{name}\""));
-        let changes = names.each_ref().map(|name| format!("{name} = excluded.{name}")).join(", ");
-        let (table, names) = (self.table, names.join(", "));
+        let column =
+            |(name, _)| (format!("\"{name}\""), format!("\"{name}\" = excluded.\"{name}\""));
+        let (names, changes): (Vec<_>, Vec<_>) = schema::columns().into_iter().map(column).unzip();
+        let (table, names, changes) = (self.table, names.join(", "), changes.join(", "));
         // Of two workers' rows for one message the later stands, as the earlier may yet be taken
         // back; but an open one never replaces one that was seen to.
         let upsert = format!(

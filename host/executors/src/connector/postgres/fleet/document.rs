@@ -1,17 +1,16 @@
 //! An error row as the JSON that fills a row of the fleet's table.
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
-use remand::Row;
+use remand::{Field, FieldKind, Row};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+
+use super::schema::fields;
 
 /// In bytes. Two such texts fit in one entry of a B-tree index.
 const CUT_LENGTH: usize = 1000;
 /// The attribute that names the form of a row that is not whole.
 const FORM: &str = "remand.form";
 const PAYLOADS: [&str; 2] = ["payload", "payload_base64"];
-/// With the payload, all that a record's data can get into.
-const DETAILS: [&str; 6] = ["message", "columns", "attributes", "reason", "fault", "note"];
 
 /// How much of a row is sent, for a table whose indexes and constraints may refuse some of it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,14 +29,9 @@ pub(super) struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub(super) fn new(row: &'a Row, key: &str, writer: &str, form: Form) -> Document<'a> {
-        let mut json = serde_json::to_value(row).unwrap_or_default();
-        json["record_key"] = key.into();
-        json["writer"] = writer.into();
-        json["table_name"] = row.table.as_str().into();
-        if let Some(payload) = row.payload.as_ref().filter(|payload| payload.contains(&0)) {
-            json["payload_base64"] = BASE64_STANDARD.encode(payload).into();
-        }
-        let mut json = without_nul(json);
+        let values = fields().map(|field| (field.sql_name(), value(field, row)));
+        let own = [("record_key", key.into()), ("writer", writer.into())];
+        let mut json = without_nul(values.chain(own).collect());
         match form {
             Form::Whole | Form::WithoutJson => {}
             Form::Cut => reduce(&mut json, "cut", cut),
@@ -57,9 +51,20 @@ impl<'a> Document<'a> {
     }
 }
 
+fn value(field: Field, row: &Row) -> Value {
+    match field.kind() {
+        FieldKind::U32 | FieldKind::U64 => field.number(row).into(),
+        FieldKind::Flag => field.flag(row).into(),
+        FieldKind::Json => field.text(row).and_then(|json| json.parse().ok()).unwrap_or_default(),
+        _ => field.sql_text(row).into(),
+    }
+}
+
 fn reduce(json: &mut Value, form: &str, shrink: fn(&mut Value)) {
     let payloads = PAYLOADS.map(|name| json[name].clone());
-    PAYLOADS.iter().chain(&DETAILS).for_each(|name| shrink(&mut json[name]));
+    for field in fields().filter(|field| field.may_quote_record()) {
+        shrink(&mut json[field.sql_name()]);
+    }
     if PAYLOADS.iter().zip(payloads).any(|(name, before)| json[name] != before) {
         json["truncated"] = true.into();
     }
@@ -90,10 +95,11 @@ fn json_payload(row: &Row) -> Option<&str> {
         .then_some(text)
 }
 
-/// PostgreSQL's text cannot hold NUL.
+/// No string in `jsonb` can hold NUL.
 fn without_nul(json: Value) -> Value {
-    let clean =
-        |text: String| if text.contains('\0') { text.replace('\0', "\u{2400}") } else { text };
+    let clean = |text: String| {
+        if text.contains('\0') { text.replace('\0', Field::NUL_SYMBOL) } else { text }
+    };
     match json {
         Value::String(text) => clean(text).into(),
         Value::Array(items) => items.into_iter().map(without_nul).collect(),

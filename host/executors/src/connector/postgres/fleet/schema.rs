@@ -3,6 +3,7 @@
 //! The version is a line in the comment on `record_key`. There it needs no grant to read and no
 //! second table, and it goes with the table through a dump or a rename.
 
+use remand::{Field, FieldKind};
 use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
@@ -16,48 +17,47 @@ use crate::sink::SinkError;
 const VERSION: u64 = 1;
 const MARK: &str = "remand fleet table, version ";
 
-/// Each column, and its type. Those named as in a row's JSON are filled from it.
-pub(super) const COLUMNS: [(&str, &str); 34] = [
-    ("record_key", "text PRIMARY KEY"),
-    ("id", "uuid NOT NULL UNIQUE"),
-    ("time", "timestamptz NOT NULL"),
-    ("writer", "text"),
-    ("table_name", "text"),
-    ("job", "text"),
-    ("operator", "text"),
-    ("stage", "text"),
-    ("class", "text"),
-    ("code", "text"),
-    ("severity", "text"),
-    ("message", "text"),
-    ("columns", "jsonb"),
-    ("attributes", "jsonb"),
-    ("source", "text"),
-    ("line", "numeric"),
-    ("sequence", "numeric"),
-    ("payload", "text"),
-    ("payload_base64", "text"),
-    ("payload_json", "jsonb"),
-    ("payload_len", "numeric"),
-    ("payload_sha256", "text"),
-    ("truncated", "boolean"),
-    ("redacted", "boolean"),
-    ("attempts", "bigint"),
-    ("policy", "text"),
-    ("policy_sha256", "text"),
-    ("decision", "text"),
-    ("reason", "text"),
-    ("fault", "text"),
-    ("status", "text"),
-    ("replays", "bigint"),
-    ("note", "text"),
-    ("updated", "timestamptz"),
-];
+/// The fields of a row that the table has. A correction stays in its store.
+pub(super) fn fields() -> impl Iterator<Item = Field> {
+    Field::all().iter().copied().filter(|field| !field.name().starts_with("edited_"))
+}
+
+/// The name and type of each column: a row's fields and the table's own, in the release's order.
+pub(super) fn columns() -> Vec<(&'static str, &'static str)> {
+    let mut columns = vec![("record_key", "text PRIMARY KEY")];
+    for field in fields() {
+        let column = (field.sql_name(), sql_type(field));
+        match field.name() {
+            "time" => columns.extend([column, ("writer", "text")]),
+            "payload_base64" => columns.extend([column, ("payload_json", "jsonb")]),
+            "payload_len" => columns.insert(columns.len() - 1, column),
+            _ => columns.push(column),
+        }
+    }
+    columns
+}
+
+fn sql_type(field: Field) -> &'static str {
+    match (field.name(), field.kind()) {
+        ("id", _) => "uuid NOT NULL UNIQUE",
+        ("time", _) => "timestamptz NOT NULL",
+        (_, FieldKind::Time) => "timestamptz",
+        (_, FieldKind::U32) => "bigint",
+        (_, FieldKind::U64) => "numeric",
+        (_, FieldKind::Flag) => "boolean",
+        (_, FieldKind::Json) => "jsonb",
+        _ => "text",
+    }
+}
+
+fn definitions() -> String {
+    let columns = columns().into_iter().map(|(name, kind)| format!("\"{name}\" {kind}"));
+    columns.collect::<Vec<_>>().join(", ")
+}
 
 /// Creates the table, or migrates it if this role may.
 pub(super) async fn prepare(client: &Client, table: &TableName) -> Result<(), SinkError> {
-    let columns = COLUMNS.map(|(name, kind)| format!("\"{name}\" {kind}")).join(", ");
-    let create = format!("CREATE TABLE IF NOT EXISTS {table} ({columns})");
+    let create = format!("CREATE TABLE IF NOT EXISTS {table} ({})", definitions());
     connection::create_table(client, table, &create).await?;
 
     if check_version(&read_comment(client, table).await?, table)? < VERSION {
@@ -116,4 +116,21 @@ fn check_version(comment: &str, table: &TableName) -> Result<u64, SinkError> {
         );
         Error::Mismatch(message).into()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    /// Tables that exist lack the column of a new field, so `migrate` must add it first.
+    #[test]
+    fn the_columns_are_those_of_the_release() {
+        let released = "record_key text PRIMARY KEY, id uuid NOT NULL UNIQUE, \
+            time timestamptz NOT NULL, writer text, table_name text, job text, operator text, \
+            stage text, class text, code text, severity text, message text, columns jsonb, \
+            attributes jsonb, source text, line numeric, sequence numeric, payload text, \
+            payload_base64 text, payload_json jsonb, payload_len numeric, payload_sha256 text, \
+            truncated boolean, redacted boolean, attempts bigint, policy text, \
+            policy_sha256 text, decision text, reason text, fault text, status text, \
+            replays bigint, note text, updated timestamptz";
+        assert_eq!(super::definitions().replace('"', ""), released);
+    }
 }

@@ -32,10 +32,7 @@ pub(super) fn service(service: &str, files: &[PathBuf]) -> Result<Vec<(String, S
 }
 
 /// The password of the first line that matches a host, a port, a database and a user.
-pub(crate) fn stored_password(
-    path: &Path,
-    wanted: [&str; 4],
-) -> Option<Vec<u8>> {
+pub(crate) fn stored_password(path: &Path, wanted: [&str; 4]) -> Option<Vec<u8>> {
     let file = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
     if file.permissions().mode() & 0o077 != 0 {
         tracing::warn!(?path, "the password file is ignored, as others can read it; chmod it 600");
