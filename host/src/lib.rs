@@ -19,7 +19,7 @@
 //! match orders.handle(&failure, &mut Attempts::new())? {
 //!     Outcome::Dropped | Outcome::Recorded(_) => {}
 //!     Outcome::Retry(retry) => println!("again in {:?}", retry.after()),
-//!     Outcome::Escalated(cause) => return Err(cause.into()),
+//!     Outcome::Escalated(escalation) => return Err(escalation.into()),
 //! }
 //! engine.sync()?; // Only now may the source's offset move.
 //!

@@ -132,11 +132,11 @@ pub struct Row {
     pub stage: String,
     /// Whose fault it was.
     pub class: Class,
-    /// The cause's stable name. After a failed replay, this and the other causes are the newest.
+    /// The failure's stable name. After a failed replay, the row tells of the newest failure.
     pub code: String,
     /// How much attention it deserves.
     pub severity: Severity,
-    /// The cause for people.
+    /// What went wrong, for people.
     pub message: String,
     /// Every column at fault.
     pub columns: Vec<Column>,
@@ -234,22 +234,22 @@ impl Row {
         let name = |name: &str| (!name.is_empty()).then(|| name.to_owned());
         let column = |pair: &Pair<'_>| Column {
             name: pair.name.to_string(),
-            value: (!entry.cause.values_withheld).then(|| pair.value.to_string()),
+            value: (!entry.failure.values_withheld).then(|| pair.value.to_string()),
             truncated: pair.cut,
         };
-        let Entry { record, cause, state } = entry;
+        let Entry { record, failure, state } = entry;
         Row {
             id: RowId::from_key(id),
             table: record.table.to_owned(),
             job: name(record.job),
             operator: name(record.operator),
-            stage: cause.stage.to_owned(),
-            class: cause.class,
-            code: cause.code.to_owned(),
-            severity: cause.severity,
-            message: cause.message.to_owned(),
-            columns: cause.columns.iter().map(column).collect(),
-            attributes: cause
+            stage: failure.stage.to_owned(),
+            class: failure.class,
+            code: failure.code.to_owned(),
+            severity: failure.severity,
+            message: failure.message.to_owned(),
+            columns: failure.columns.iter().map(column).collect(),
+            attributes: failure
                 .attributes
                 .iter()
                 .map(|it| (it.name.to_string(), it.value.to_string()))
@@ -262,12 +262,12 @@ impl Row {
             truncated: record.truncated,
             redacted: record.redacted,
             edited_payload: state.edited_payload.map(|bytes| bytes.0.to_vec()),
-            attempts: cause.attempt,
-            policy: cause.policy.to_owned(),
-            policy_sha256: hex(cause.policy_sha256.0),
-            decision: cause.decision,
-            reason: cause.reason.to_owned(),
-            fault: cause.fault.map(str::to_owned),
+            attempts: failure.attempt,
+            policy: failure.policy.to_owned(),
+            policy_sha256: hex(failure.policy_sha256.0),
+            decision: failure.decision,
+            reason: failure.reason.to_owned(),
+            fault: failure.fault.map(str::to_owned),
             status: state.status,
             replays: state.replays,
             updated: state
@@ -277,12 +277,12 @@ impl Row {
             sha256_of_whole: record.sha256.and_then(|bytes| bytes.0.try_into().ok()),
             context: Context {
                 table: "",
-                attempt: cause.attempt,
-                elapsed: Duration::from_millis(cause.elapsed_ms),
-                replay: cause.replay,
-                accepts_edits: cause.accepts_edits,
-                recent_failures: cause.recent_failures,
-                recent_records: cause.recent_records,
+                attempt: failure.attempt,
+                elapsed: Duration::from_millis(failure.elapsed_ms),
+                replay: failure.replay,
+                accepts_edits: failure.accepts_edits,
+                recent_failures: failure.recent_failures,
+                recent_records: failure.recent_records,
             },
         }
     }

@@ -32,7 +32,7 @@ pub struct TableRows {
     pub open: u64,
 }
 
-/// The rows that share a table, a code and a column.
+/// A group of rows that one fix would mend. In a [`Summary`], they share a table, a code and a column.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Cause {

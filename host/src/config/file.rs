@@ -14,7 +14,7 @@ const MAX_FILE: u64 = 16 << 20;
 
 /// The file that a config came from.
 #[derive(Clone)]
-pub(super) struct Source {
+pub(super) struct ConfigFile {
     /// As the user named it.
     name: String,
     /// Absolute, so that a later change of directory does no harm.
@@ -22,7 +22,7 @@ pub(super) struct Source {
     text: Arc<str>,
 }
 
-impl std::fmt::Debug for Source {
+impl std::fmt::Debug for ConfigFile {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.path.fmt(f)
     }
@@ -33,19 +33,18 @@ impl Config {
     /// when an [`Engine`](crate::Engine) opens.
     pub fn load(path: impl AsRef<Path>) -> Result<Config> {
         let name = path.as_ref().display().to_string();
-        let source = Source::read(name.clone(), path.as_ref()).map_err(|cause| Error::Config {
-            place: name,
-            problem: format!("cannot be read: {cause}"),
+        let file = ConfigFile::read(name.clone(), path.as_ref()).map_err(|cause| {
+            Error::Config { place: name, problem: format!("cannot be read: {cause}") }
         })?;
-        let config = source.parse()?;
-        Ok(Config { source: Some(source), ..config })
+        let config = file.parse()?;
+        Ok(Config { file: Some(file), ..config })
     }
 
     /// Reads the same file as `T`, for an executor that keeps its own settings under `[load]` or
     /// `[store.forward]`. Errors name the line and key.
     pub fn executor_settings<T: DeserializeOwned>(&self) -> Result<T> {
-        match &self.source {
-            Some(source) => source.parse(),
+        match &self.file {
+            Some(file) => file.parse(),
             None => Err(self.error("load", "this config did not come from a file")),
         }
     }
@@ -57,20 +56,20 @@ impl Config {
 
     /// An [`Error::Config`] about `key` of this config.
     pub fn error(&self, key: &str, problem: impl Into<String>) -> Error {
-        let place = match &self.source {
-            Some(source) => format!("{}: {key}", source.name),
+        let place = match &self.file {
+            Some(file) => format!("{}: {key}", file.name),
             None => key.to_owned(),
         };
         Error::Config { place, problem: problem.into() }
     }
 
     pub(crate) fn file(&self) -> Option<&Path> {
-        self.source.as_ref().map(|source| source.path.as_path())
+        self.file.as_ref().map(|file| file.path.as_path())
     }
 }
 
-impl Source {
-    fn read(name: String, path: &Path) -> io::Result<Source> {
+impl ConfigFile {
+    fn read(name: String, path: &Path) -> io::Result<ConfigFile> {
         let mut bytes = Vec::new();
         File::open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
         if bytes.len() as u64 > MAX_FILE {
@@ -79,7 +78,7 @@ impl Source {
         let text =
             decode(&bytes).ok_or_else(|| io::Error::other("it is not UTF-8; save it as UTF-8"))?;
         let text = text.replace("\r\n", "\n").replace('\r', "\n").into();
-        Ok(Source { name, path: std::path::absolute(path)?, text })
+        Ok(ConfigFile { name, path: std::path::absolute(path)?, text })
     }
 
     fn parse<T: DeserializeOwned>(&self) -> Result<T> {

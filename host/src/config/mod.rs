@@ -45,7 +45,7 @@ pub struct Config {
     #[serde(rename = "load")]
     _belongs_to_the_executor: IgnoredAny,
     #[serde(skip)]
-    source: Option<file::Source>,
+    file: Option<file::ConfigFile>,
 }
 
 /// Where the error table is, and how large it may grow.

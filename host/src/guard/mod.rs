@@ -30,7 +30,7 @@ pub(crate) struct RetryRules {
 
 /// What [`judge`] needs to know.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Case<'a> {
+pub(crate) struct Facts<'a> {
     /// `None` after a fault.
     pub(crate) decision: Option<&'a Decision>,
     pub(crate) class: Class,
@@ -65,23 +65,23 @@ pub(crate) enum Override {
 
 /// `jitter` gives a number from 0 to 1, and `take_retry` spends one of the table's retries.
 pub(crate) fn judge(
-    case: Case<'_>,
+    facts: Facts<'_>,
     jitter: impl FnOnce() -> f64,
     take_retry: impl FnOnce() -> bool,
 ) -> Action {
-    let Some(decision) = case.decision else {
-        let goes_on = case.on_policy_fault == OnPolicyFault::Record && case.class != Class::Fatal;
-        return record_if(goes_on && case.has_payload, Override::Fault);
+    let Some(decision) = facts.decision else {
+        let goes_on = facts.on_policy_fault == OnPolicyFault::Record && facts.class != Class::Fatal;
+        return record_if(goes_on && facts.has_payload, Override::Fault);
     };
     match decision.kind() {
         DecisionKind::Escalate => Action::Escalate(None),
-        _ if case.class == Class::Fatal => Action::Escalate(Some(Override::Fatal)),
-        DecisionKind::Retry => match retry_delay(case, decision, jitter(), take_retry) {
+        _ if facts.class == Class::Fatal => Action::Escalate(Some(Override::Fatal)),
+        DecisionKind::Retry => match retry_delay(facts, decision, jitter(), take_retry) {
             Ok(delay) => Action::Retry(delay),
             // An outage must not fill the error table with healthy records.
-            Err(cap) => record_if(case.class == Class::Data && case.has_payload, cap),
+            Err(cap) => record_if(facts.class == Class::Data && facts.has_payload, cap),
         },
-        _ if !case.has_payload => Action::Escalate(Some(Override::NoPayload)),
+        _ if !facts.has_payload => Action::Escalate(Some(Override::NoPayload)),
         DecisionKind::Drop => Action::Drop,
         DecisionKind::Record => Action::Record(None),
     }
@@ -92,14 +92,14 @@ fn record_if(may_go_on: bool, why: Override) -> Action {
 }
 
 fn retry_delay(
-    case: Case<'_>,
+    facts: Facts<'_>,
     decision: &Decision,
     jitter: f64,
     take_retry: impl FnOnce() -> bool,
 ) -> Result<Duration, Override> {
-    let Case { context, retry, .. } = case;
+    let Facts { context, retry, .. } = facts;
     let edits = !decision.edits().is_empty();
-    if edits && !(context.accepts_edits && case.has_payload) {
+    if edits && !(context.accepts_edits && facts.has_payload) {
         return Err(Override::EditsNotAccepted);
     }
     if context.attempt >= retry.max_attempts {
@@ -110,7 +110,7 @@ fn retry_delay(
         return Err(Override::MaxElapsed(retry.max_elapsed));
     }
     // A repair is a new record rather than a second knock on the same door, so it is not paced.
-    let repairs = edits && case.class == Class::Data;
+    let repairs = edits && facts.class == Class::Data;
     if !repairs && !take_retry() {
         return Err(Override::RetryAllowance);
     }

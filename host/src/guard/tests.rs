@@ -10,8 +10,8 @@ const RULES: RetryRules = RetryRules {
     per_second: 0.0,
 };
 
-fn case<'a>(decision: Option<&'a Decision>, class: Class, context: &'a Context<'a>) -> Case<'a> {
-    Case {
+fn facts<'a>(decision: Option<&'a Decision>, class: Class, context: &'a Context<'a>) -> Facts<'a> {
+    Facts {
         decision,
         class,
         has_payload: true,
@@ -23,7 +23,7 @@ fn case<'a>(decision: Option<&'a Decision>, class: Class, context: &'a Context<'
 
 fn delay(backoff: Backoff, attempt: u32, jitter: f64) -> Duration {
     let (decision, context) = (Decision::retry(backoff), Context { attempt, ..Context::new("t") });
-    match judge(case(Some(&decision), Class::Transient, &context), || jitter, || true) {
+    match judge(facts(Some(&decision), Class::Transient, &context), || jitter, || true) {
         Action::Retry(delay) => delay,
         other => panic!("{other:?}"),
     }
@@ -63,7 +63,7 @@ fn a_fatal_failure_escalates_whatever_the_policy_says() {
     let context = Context::new("t");
     let decisions = [Decision::drop(""), Decision::record(), Decision::retry(Backoff::NONE)];
     for decision in decisions.iter().map(Some).chain([None]) {
-        let action = judge(case(decision, Class::Fatal, &context), || 0.0, || true);
+        let action = judge(facts(decision, Class::Fatal, &context), || 0.0, || true);
         assert!(matches!(action, Action::Escalate(Some(_))), "{decision:?}: {action:?}");
     }
 }
@@ -73,8 +73,11 @@ fn a_failure_without_a_payload_is_never_dropped_or_recorded() {
     let context = Context::new("t");
     let decisions = [Decision::drop(""), Decision::record(), Decision::retry(Backoff::NONE)];
     for decision in decisions.iter().map(Some).chain([None]) {
-        let case = Case { has_payload: false, ..case(decision, Class::Data, &context) };
-        assert!(matches!(judge(case, || 0.0, || false), Action::Escalate(Some(_))), "{decision:?}");
+        let facts = Facts { has_payload: false, ..facts(decision, Class::Data, &context) };
+        assert!(
+            matches!(judge(facts, || 0.0, || false), Action::Escalate(Some(_))),
+            "{decision:?}"
+        );
     }
 }
 
@@ -83,7 +86,7 @@ fn the_last_delay_ends_with_the_time_allowed() {
     let decision = Decision::retry(Backoff::fixed(Duration::from_secs(20)));
     let at = |seconds, class| {
         let context = Context { elapsed: Duration::from_secs(seconds), ..Context::new("t") };
-        judge(case(Some(&decision), class, &context), || 0.0, || true)
+        judge(facts(Some(&decision), class, &context), || 0.0, || true)
     };
     let cap = Some(Override::MaxElapsed(RULES.max_elapsed));
     assert_eq!(at(295, Class::Data), Action::Retry(Duration::from_secs(5)));
@@ -96,7 +99,7 @@ fn edits_need_an_executor_that_accepts_them_and_spend_no_allowance() {
     let decision = Decision::retry(Backoff::NONE).set_null("a");
     let action = |accepts_edits| {
         let context = Context { accepts_edits, ..Context::new("t") };
-        judge(case(Some(&decision), Class::Data, &context), || 0.0, || false)
+        judge(facts(Some(&decision), Class::Data, &context), || 0.0, || false)
     };
     assert_eq!(action(true), Action::Retry(Duration::ZERO));
     assert_eq!(action(false), Action::Record(Some(Override::EditsNotAccepted)));

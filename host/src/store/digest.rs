@@ -42,17 +42,17 @@ impl Group {
     fn of(entry: &Entry<'_>) -> Group {
         Group {
             table: entry.record.table.to_owned(),
-            code: entry.cause.code.to_owned(),
-            columns: entry.cause.columns.iter().map(|column| column.name.to_string()).collect(),
+            code: entry.failure.code.to_owned(),
+            columns: entry.failure.columns.iter().map(|column| column.name.to_string()).collect(),
             status: entry.state.status,
         }
     }
 
     fn holds(&self, entry: &Entry<'_>) -> bool {
-        self.code == entry.cause.code
+        self.code == entry.failure.code
             && self.table == entry.record.table
             && self.status == entry.state.status
-            && self.columns.iter().eq(entry.cause.columns.iter().map(|column| &column.name))
+            && self.columns.iter().eq(entry.failure.columns.iter().map(|column| &column.name))
     }
 }
 

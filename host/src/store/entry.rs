@@ -12,7 +12,7 @@ use crate::Status;
 pub(crate) struct Entry<'a> {
     #[serde(borrow)]
     pub(crate) record: Record<'a>,
-    pub(crate) cause: Cause<'a>,
+    pub(crate) failure: LastFailure<'a>,
     pub(crate) state: State<'a>,
 }
 
@@ -33,9 +33,9 @@ pub(crate) struct Record<'a> {
     pub(crate) redacted: bool,
 }
 
-/// What a failed replay replaces.
+/// The record's newest failure, and what the policy made of it. A failed replay replaces this.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Cause<'a> {
+pub(crate) struct LastFailure<'a> {
     #[serde(borrow)]
     pub(crate) columns: Cow<'a, [Pair<'a>]>,
     pub(crate) values_withheld: bool,

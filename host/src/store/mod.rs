@@ -24,7 +24,7 @@ mod writer;
 pub(crate) use database::{Change, Outbox};
 pub(crate) use digest::Digest;
 pub(crate) use directory::{StoreDir, WriterDir};
-pub(crate) use entry::{Bytes, Cause, Entry, Record, State};
+pub(crate) use entry::{Bytes, Entry, LastFailure, Record, State};
 pub(crate) use id::{IdRange, id_millis};
 pub(crate) use link::Link;
 pub(crate) use pack::Pack;

@@ -134,7 +134,7 @@ mod tests {
 
     use super::*;
     use crate::Status;
-    use crate::store::{Bytes, Cause, Record, State};
+    use crate::store::{Bytes, LastFailure, Record, State};
 
     fn entry<'a>(text: &'a str, bytes: Option<&'a [u8]>, number: u64) -> Entry<'a> {
         let pairs =
@@ -153,7 +153,7 @@ mod tests {
                 truncated: true,
                 redacted: false,
             },
-            cause: Cause {
+            failure: LastFailure {
                 columns: pairs.clone().into(),
                 values_withheld: false,
                 message: text,

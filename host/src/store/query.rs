@@ -32,9 +32,9 @@ impl Query {
             return Ok(false);
         }
         let entry = frame.entry()?;
-        let (record, cause) = (&entry.record, &entry.cause);
-        let columns = cause.columns.iter().map(|column| &*column.name);
-        Ok(self.admits(record.table, cause.code, entry.state.status, columns)
+        let (record, failure) = (&entry.record, &entry.failure);
+        let columns = failure.columns.iter().map(|column| &*column.name);
+        Ok(self.admits(record.table, failure.code, entry.state.status, columns)
             && self.sources.iter().all(|source| source == record.source)
             && self.from_position.is_none_or(|first| record.position >= Some(first)))
     }

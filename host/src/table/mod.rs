@@ -28,7 +28,7 @@ use self::row::Verdict;
 use self::telemetry::Telemetry;
 use crate::config::TableRules;
 use crate::error::Result;
-use crate::guard::{self, Action, Case, Spent};
+use crate::guard::{self, Action, Facts, Spent};
 use crate::policy::Loaded;
 use crate::shutdown::Shutdown;
 use crate::store::{IdRange, Query, Wait, Writer};
@@ -42,11 +42,11 @@ use crate::{
 /// It is cheap to clone, any number of threads may use it at once, and it follows
 /// [`Engine::reload`](crate::Engine::reload).
 #[derive(Clone)]
-pub struct Table(Arc<State>);
+pub struct Table(Arc<Inner>);
 
-struct State {
+struct Inner {
     name: String,
-    setup: ArcSwap<Setup>,
+    active: ArcSwap<ActiveProfile>,
     ledger: Ledger,
     telemetry: Telemetry,
     services: Arc<Services>,
@@ -70,15 +70,15 @@ pub(crate) struct Profile {
 }
 
 /// A profile with one table's own instances. A reload swaps it whole.
-struct Setup {
+struct ActiveProfile {
     rules: Arc<TableRules>,
     policy: Policy,
     shadow: Option<Policy>,
 }
 
-impl Setup {
-    fn new(Profile { rules, policy, shadow }: Profile) -> Setup {
-        Setup { rules, policy: Policy::new(policy), shadow: shadow.map(Policy::new) }
+impl ActiveProfile {
+    fn new(Profile { rules, policy, shadow }: Profile) -> ActiveProfile {
+        ActiveProfile { rules, policy: Policy::new(policy), shadow: shadow.map(Policy::new) }
     }
 
     /// Whether nothing of a record may be stored or logged unless the policy hands it over.
@@ -94,9 +94,9 @@ impl Table {
         services: Arc<Services>,
         index: usize,
     ) -> Table {
-        Table(Arc::new(State {
+        Table(Arc::new(Inner {
             name: name.to_owned(),
-            setup: ArcSwap::from_pointee(Setup::new(profile)),
+            active: ArcSwap::from_pointee(ActiveProfile::new(profile)),
             ledger: Ledger::new(),
             telemetry: Telemetry::new(name, index),
             services,
@@ -104,7 +104,7 @@ impl Table {
     }
 
     pub(crate) fn swap(&self, profile: Profile) {
-        self.0.setup.store(Arc::new(Setup::new(profile)));
+        self.0.active.store(Arc::new(ActiveProfile::new(profile)));
         self.0.ledger.forget_shadow();
     }
 
@@ -146,17 +146,17 @@ impl Table {
         failure: &Failure<'_>,
         attempts: &Attempts,
     ) -> std::result::Result<Decision, Fault> {
-        let setup = self.0.setup.load();
+        let active = self.0.active.load();
         let elapsed = attempts.first_failure.map_or(Duration::ZERO, |first| first.elapsed());
         let context = self.context(attempts, elapsed);
-        setup.policy.pool.ask(&failure.input(&context, setup.rules.max_payload), |_| {})
+        active.policy.pool.ask(&failure.input(&context, active.rules.max_payload), |_| {})
     }
 
     /// Counts records that the executor has seen, good or bad. `budget.max_ratio` divides by this,
     /// so count a record once, as you read it, however many steps it then goes through.
     pub fn count_records(&self, records: u64) {
-        let State { setup, ledger, telemetry, .. } = &*self.0;
-        let budget = setup.load().rules.budget;
+        let Inner { active, ledger, telemetry, .. } = &*self.0;
+        let budget = active.load().rules.budget;
         ledger.count_records(records, &budget);
         telemetry.saw_records(records);
         // Good records are what brings a spent budget back down.
@@ -168,9 +168,9 @@ impl Table {
     /// Adds to the budget what earlier runs of the job have spent: `failures` dropped or recorded,
     /// among `records` seen. Without it, a job that is restarted often enough has no budget.
     pub fn resume_budget(&self, failures: u64, records: u64) {
-        let State { setup, ledger, telemetry, .. } = &*self.0;
+        let Inner { active, ledger, telemetry, .. } = &*self.0;
         ledger.inherit(Spent { errors: failures, records });
-        telemetry.budget(ledger, &setup.load().rules.budget);
+        telemetry.budget(ledger, &active.load().rules.budget);
     }
 
     /// Blocks for a retry's delay.
@@ -225,14 +225,14 @@ impl Table {
 
     /// The table's policy, counters and budget.
     pub fn status(&self) -> TableStatus {
-        let setup = self.0.setup.load();
+        let active = self.0.active.load();
         TableStatus {
             table: self.0.name.clone(),
-            policy: setup.policy.loaded.name.clone(),
-            policy_sha256: setup.policy.sha256(),
-            shadow: setup.shadow.as_ref().map(|shadow| shadow.loaded.name.clone()),
+            policy: active.policy.loaded.name.clone(),
+            policy_sha256: active.policy.sha256(),
+            shadow: active.shadow.as_ref().map(|shadow| shadow.loaded.name.clone()),
             counts: self.0.ledger.counts(),
-            budget_used: self.0.ledger.budget_used(&setup.rules.budget),
+            budget_used: self.0.ledger.budget_used(&active.rules.budget),
         }
     }
 
@@ -243,41 +243,41 @@ impl Table {
         attempts: &mut Attempts,
         replay: Option<(&mut Replay, RowId)>,
     ) -> Result<(Outcome, Wait)> {
-        let State { setup, ledger, telemetry, services, .. } = &*self.0;
-        let setup = setup.load();
+        let Inner { active, ledger, telemetry, services, .. } = &*self.0;
+        let active = active.load();
         let now = Instant::now();
         let elapsed = now - *attempts.first_failure.get_or_insert(now);
         let context = Context { replay: replay.is_some(), ..self.context(attempts, elapsed) };
 
-        let input = failure.input(&context, setup.rules.max_payload);
-        let decided = self.ask_policy(&setup, &input, now);
+        let input = failure.input(&context, active.rules.max_payload);
+        let decided = self.ask_policy(&active, &input, now);
         if let Some(fault) = host_failure(&decided) {
-            return Err(fault.host_error(&setup.policy.loaded.name));
+            return Err(fault.host_error(&active.policy.loaded.name));
         }
-        self.ask_shadow(&setup, &input, &decided);
+        self.ask_shadow(&active, &input, &decided);
         attempts.failed = context.attempt;
 
-        let case = Case {
+        let facts = Facts {
             decision: decided.as_ref().ok(),
             class: failure.class,
             has_payload: failure.payload.is_some(),
             context: &context,
-            retry: &setup.rules.retry,
-            on_policy_fault: setup.rules.on_policy_fault,
+            retry: &active.rules.retry,
+            on_policy_fault: active.rules.on_policy_fault,
         };
-        let mut action = guard::judge(case, fastrand::f64, || ledger.take_retry(case.retry, now));
+        let mut action = guard::judge(facts, fastrand::f64, || ledger.take_retry(facts.retry, now));
         // A replayed record has spent the budget once already.
         let spends_budget = matches!(action, Action::Drop | Action::Record(_)) && !context.replay;
-        if spends_budget && let Some(over) = ledger.spend(&setup.rules.budget, now) {
+        if spends_budget && let Some(over) = ledger.spend(&active.rules.budget, now) {
             action = Action::Escalate(Some(over));
         }
 
         let verdict =
-            Verdict { setup: &setup, failure, context: &context, decided: &decided, action };
+            Verdict { active: &active, failure, context: &context, decided: &decided, action };
         let (outcome, wait) = match (action, replay) {
             (Action::Retry(after), _) => {
                 let edits =
-                    case.decision.map(|decision| decision.edits().to_vec()).unwrap_or_default();
+                    facts.decision.map(|decision| decision.edits().to_vec()).unwrap_or_default();
                 if !edits.is_empty() && !context.replay {
                     attempts.before_edits.get_or_insert_with(|| verdict.encoded(Status::Repaired));
                 }
@@ -306,13 +306,13 @@ impl Table {
 
     fn ask_policy(
         &self,
-        setup: &Setup,
+        active: &ActiveProfile,
         input: &Input<'_>,
         now: Instant,
     ) -> std::result::Result<Decision, Fault> {
         let telemetry = &self.0.telemetry;
-        let decided = setup.policy.pool.decide(input, |instance| {
-            if !setup.is_private() {
+        let decided = active.policy.pool.decide(input, |instance| {
+            if !active.is_private() {
                 instance
                     .lines()
                     .iter()
@@ -325,11 +325,11 @@ impl Table {
 
     fn ask_shadow(
         &self,
-        setup: &Setup,
+        active: &ActiveProfile,
         input: &Input<'_>,
         ours: &std::result::Result<Decision, Fault>,
     ) {
-        let Some(shadow) = &setup.shadow else { return };
+        let Some(shadow) = &active.shadow else { return };
         let theirs = shadow.pool.decide(input, |_| {});
         if host_failure(&theirs).is_none() {
             self.0.ledger.count_shadow(match (theirs, ours) {

@@ -22,7 +22,7 @@ impl Table {
 
 impl Replay {
     /// Like [`Table::handle`], for a record that has failed again. It stays the same row, with the
-    /// newest cause, and spends no error budget. If the policy drops it, the row is dismissed. An
+    /// newest failure, and spends no error budget. If the policy drops it, the row is dismissed. An
     /// escalation too is stored only by [`commit`](Self::commit).
     pub fn handle(
         &mut self,

@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use remand_abi::{Decision, Pair, Severity};
 use sha2::{Digest, Sha256};
 
-use super::Setup;
+use super::ActiveProfile;
 use crate::failure::MAX_MESSAGE;
 use crate::guard::Action;
-use crate::store::{Bytes, Cause, Entry, Record, State};
+use crate::store::{Bytes, Entry, LastFailure, Record, State};
 use crate::text::{cut_bytes, cut_str};
 use crate::{Context, Failure, Fault, Status};
 
@@ -17,7 +17,7 @@ const WITHHELD: &str = "(withheld)";
 
 /// A failure, with what the policy said and what the host does.
 pub(super) struct Verdict<'a> {
-    pub(super) setup: &'a Setup,
+    pub(super) active: &'a ActiveProfile,
     pub(super) failure: &'a Failure<'a>,
     pub(super) context: &'a Context<'a>,
     pub(super) decided: &'a Result<Decision, Fault>,
@@ -27,16 +27,16 @@ pub(super) struct Verdict<'a> {
 impl Verdict<'_> {
     /// Hands the row to `take`. It borrows nearly everything, so it cannot be returned.
     pub(super) fn with_entry<T>(&self, status: Status, take: impl FnOnce(&Entry<'_>) -> T) -> T {
-        let Verdict { setup, failure, context, .. } = self;
+        let Verdict { active, failure, context, .. } = self;
         let decision = self.decided.as_ref().ok();
         // What the policy hands over in place of the record, if the table may store even that.
-        let handed = decision.filter(|_| setup.rules.store_values);
+        let handed = decision.filter(|_| active.rules.store_values);
         let replacement = handed.and_then(Decision::redacted_payload);
-        let redacted = setup.is_private() || replacement.is_some();
+        let redacted = active.is_private() || replacement.is_some();
 
         let limit = match failure.is_only_copy && !redacted {
-            true => setup.rules.max_only_copy,
-            false => setup.rules.max_payload,
+            true => active.rules.max_only_copy,
+            false => active.rules.max_payload,
         };
         let keep = decision.and_then(Decision::keep_bytes).unwrap_or(usize::MAX).min(limit);
         let original = failure.payload.as_ref();
@@ -86,7 +86,7 @@ impl Verdict<'_> {
             redacted: redacted && original.is_some(),
         };
         let reason = self.reason();
-        let cause = Cause {
+        let last = LastFailure {
             columns,
             values_withheld: redacted,
             message,
@@ -105,13 +105,13 @@ impl Verdict<'_> {
                 Action::Record(_) | Action::Drop => Severity::Error,
             }),
             attributes: Cow::Borrowed(&failure.attributes),
-            policy: &setup.policy.loaded.name,
-            policy_sha256: Bytes(&setup.policy.loaded.program.module.sha256),
+            policy: &active.policy.loaded.name,
+            policy_sha256: Bytes(&active.policy.loaded.program.module.sha256),
             decision: decision.map(Decision::kind),
             reason: &reason,
             fault: fault.as_deref(),
         };
-        take(&Entry { record, cause, state: State::new(status) })
+        take(&Entry { record, failure: last, state: State::new(status) })
     }
 
     /// The row, for keeping until later.

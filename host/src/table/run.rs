@@ -114,7 +114,7 @@ impl Table {
         match self.handle_async(failure, attempts).await? {
             Outcome::Dropped | Outcome::Recorded(_) => Ok(false),
             Outcome::Retry(retry) => self.back_off_async(&retry).await.map(|()| true),
-            Outcome::Escalated(cause) => Err(cause.into()),
+            Outcome::Escalated(escalation) => Err(escalation.into()),
         }
     }
 }

@@ -137,7 +137,7 @@ impl Telemetry {
         now: Instant,
     ) {
         self.count_failure(&verdict.failure.code, outcome);
-        self.budget(ledger, &verdict.setup.rules.budget);
+        self.budget(ledger, &verdict.active.rules.budget);
         if let Err(fault) = verdict.decided {
             let faults = self.counters().faults.iter().filter(|(kind, _)| *kind == fault.kind());
             faults.for_each(|(_, counter)| counter.increment(1));
@@ -192,8 +192,8 @@ impl Telemetry {
                 warn!(?table, ?code, attempt, after = ?retry.after, suppressed, "retrying")
             }
             Outcome::Retry(_) => info!(?table, ?code, attempt, suppressed, "retrying with edits"),
-            Outcome::Escalated(cause) => {
-                warn!(?table, ?code, row = %cause.row, fault, suppressed, "escalated")
+            Outcome::Escalated(escalation) => {
+                warn!(?table, ?code, row = %escalation.row, fault, suppressed, "escalated")
             }
         }
     }

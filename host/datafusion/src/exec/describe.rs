@@ -11,18 +11,18 @@ use remand::Failure;
 
 use super::Guarded;
 use super::blame::Blame;
-use super::cause::Cause;
+use super::diagnosis::Diagnosis;
 use crate::causes;
 use crate::plan::is_shared_name;
 
 pub(super) fn describe<'a>(
     blame: &Blame,
-    cause: Cause,
+    diagnosis: Diagnosis,
     row: &RecordBatch,
     guarded: &'a Guarded,
     job: &'a str,
 ) -> Failure<'a> {
-    let mut failure = Failure::new(cause.class, cause.code, message(&blame.error))
+    let mut failure = Failure::new(diagnosis.class, diagnosis.code, message(&blame.error))
         .stage("expression")
         .job(job)
         .operator(guarded.operator)

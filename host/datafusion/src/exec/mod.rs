@@ -4,8 +4,8 @@
 //! DataFusion's own operators above it.
 
 mod blame;
-mod cause;
 mod describe;
+mod diagnosis;
 mod edit;
 mod sieve;
 

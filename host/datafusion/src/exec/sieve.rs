@@ -16,8 +16,8 @@ use datafusion::physical_plan::metrics::{BaselineMetrics, Count};
 use remand::{Attempts, BatchSearch, Class, Outcome, Table};
 
 use super::blame::{Blame, traced};
-use super::cause::Cause;
 use super::describe::describe;
+use super::diagnosis::Diagnosis;
 use super::edit::edited;
 use super::{Guarded, Job};
 use crate::external;
@@ -108,22 +108,24 @@ impl Sieve {
                 }
                 Err(error) => Blame::of(error, expr),
             };
-            let Some(cause) = Cause::of(&blame, row.schema_ref()) else { return Err(blame.error) };
+            let Some(diagnosis) = Diagnosis::of(&blame, row.schema_ref()) else {
+                return Err(blame.error);
+            };
             // Once more without them, so that the failure names the user's own columns.
             if std::mem::take(&mut has_shared_parts) {
                 exprs = self.traced(|it| it.unshared.as_ref().unwrap_or(&it.expr))?;
                 continue;
             }
             // An edit leaves constants behind, and those are no fault of the query's.
-            if edited_by.is_none() && self.fails_without_a_row(&blame, cause, row).await {
+            if edited_by.is_none() && self.fails_without_a_row(&blame, diagnosis, row).await {
                 return Err(blame.error);
             }
 
             let table = &guarded.table;
-            let failure = describe(&blame, cause, row, guarded, &self.job.name);
+            let failure = describe(&blame, diagnosis, row, guarded, &self.job.name);
             match table.handle_async(&failure, &mut attempts).await.map_err(external)? {
                 Outcome::Dropped | Outcome::Recorded(_) => return Ok(None),
-                Outcome::Escalated(cause) => return Err(external(cause.into())),
+                Outcome::Escalated(escalation) => return Err(external(escalation.into())),
                 Outcome::Retry(retry) => {
                     // Even a sleep of no time waits for the timer's next tick.
                     if !retry.after().is_zero() {
@@ -149,15 +151,21 @@ impl Sieve {
     }
 
     /// Whether the query itself is wrong, as with `1 / 0` or a malformed pattern.
-    async fn fails_without_a_row(&self, blame: &Blame, cause: Cause, row: &RecordBatch) -> bool {
-        if cause.class != Class::Data {
+    async fn fails_without_a_row(
+        &self,
+        blame: &Blame,
+        diagnosis: Diagnosis,
+        row: &RecordBatch,
+    ) -> bool {
+        if diagnosis.class != Class::Data {
             return false;
         }
         if collect_columns(&blame.expr).is_empty() {
             return !is_volatile(&blame.expr);
         }
         let is_same = |error: DataFusionError| error.to_string() == blame.error.to_string();
-        cause.is_vague() && self.evaluate(&blame.expr, &row.slice(0, 0)).await.is_err_and(is_same)
+        diagnosis.is_vague()
+            && self.evaluate(&blame.expr, &row.slice(0, 0)).await.is_err_and(is_same)
     }
 
     /// `None` if it failed in a way that some row may be to blame for.
@@ -166,7 +174,7 @@ impl Sieve {
         for Guarded { expr, .. } in &self.guarded {
             match self.evaluate(expr, rows).await {
                 Ok(result) => results.push(result),
-                Err(error) if Cause::may_be_a_row(&error) => return Ok(None),
+                Err(error) if Diagnosis::may_be_a_row(&error) => return Ok(None),
                 Err(error) => return Err(error),
             }
         }

@@ -1,4 +1,4 @@
-//! Changing open rows in place: their status, their newest cause, their corrected payload.
+//! Changing open rows in place: their status, their newest failure, their corrected payload.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,7 @@ pub(crate) enum Change {
     Correct {
         payload: Vec<u8>,
     },
-    /// `entry` is the row that the failure would have been; its cause is taken.
+    /// `entry` is the row that the failure would have been; only its failure is taken.
     FailAgain {
         entry: Vec<u8>,
         dropped: bool,
@@ -61,7 +61,7 @@ impl Change {
                     redact(&mut row.record, again.record.payload, sha256);
                     state.edited_payload = None;
                 }
-                row.cause = again.cause;
+                row.failure = again.failure;
                 state.replays = state.replays.saturating_add(1);
                 if *dropped {
                     (state.status, state.note) =

@@ -21,7 +21,7 @@ pub(super) use remove::Removal;
 
 use super::directory::WriterDir;
 use super::entry::{Undecodable, decode, encode};
-use super::kv::{Batch, Generations, Key, Kv};
+use super::kv::{Generations, Key, Kv, WriteBatch};
 use super::{Digest, Pack};
 use crate::WriterStatus;
 use crate::error::{Error, Result};
@@ -67,20 +67,20 @@ pub(super) struct Database {
 }
 
 /// A pack made ready for the disk. This is the costly part of a write, and needs no lock.
-pub(super) struct Sealed {
+pub(super) struct Compressed {
     stored: Vec<u8>,
     digest: Digest,
 }
 
-impl Sealed {
-    pub(super) fn new(pack: &Pack, digest: Digest) -> Sealed {
-        Sealed { stored: pack.compress(), digest }
+impl Compressed {
+    pub(super) fn new(pack: &Pack, digest: Digest) -> Compressed {
+        Compressed { stored: pack.compress(), digest }
     }
 }
 
 /// Changes that commit together.
 struct Transaction {
-    batch: Batch,
+    batch: WriteBatch,
     meta: Meta,
     /// The new digests of the packs that were rewritten.
     rewritten: BTreeMap<u128, Digest>,
@@ -89,7 +89,7 @@ struct Transaction {
 }
 
 impl Transaction {
-    fn insert_pack(&mut self, key: u128, Sealed { stored, digest }: &Sealed) {
+    fn insert_pack(&mut self, key: u128, Compressed { stored, digest }: &Compressed) {
         self.batch.insert((PACKS, key), stored);
         self.batch.insert((DIGESTS, key), &encode(digest));
         self.meta.rows += digest.rows();
@@ -126,7 +126,7 @@ impl Database {
     }
 
     /// Adds packs whose ids follow all earlier ones. They are durable after [`sync`](Self::sync).
-    pub(super) fn append(&mut self, packs: &[Sealed]) -> Result<()> {
+    pub(super) fn append(&mut self, packs: &[Compressed]) -> Result<()> {
         self.find_room_to_append(packs.iter().map(|pack| pack.digest.bytes).sum())?;
         let mut transaction = self.begin();
         for pack in packs {
@@ -192,7 +192,12 @@ impl Database {
 
     fn begin(&self) -> Transaction {
         let meta = Meta { commits: self.meta.commits + 1, ..self.meta.clone() };
-        Transaction { batch: Batch::default(), meta, rewritten: BTreeMap::new(), dead_bytes: 0 }
+        Transaction {
+            batch: WriteBatch::default(),
+            meta,
+            rewritten: BTreeMap::new(),
+            dead_bytes: 0,
+        }
     }
 
     /// Replaces the pack at `key`, whose digest is `old`; an empty one removes it.
@@ -208,11 +213,11 @@ impl Database {
         transaction.meta.rows -= old.rows();
         transaction.meta.bytes -= old.bytes;
         transaction.dead_bytes += old.bytes;
-        let sealed = Sealed::new(new, self.decoded(Digest::of(new))?);
+        let compressed = Compressed::new(new, self.decoded(Digest::of(new))?);
         if !new.is_empty() {
-            transaction.insert_pack(key, &sealed);
+            transaction.insert_pack(key, &compressed);
         }
-        transaction.rewritten.insert(key, sealed.digest);
+        transaction.rewritten.insert(key, compressed.digest);
         Ok(())
     }
 
@@ -266,8 +271,8 @@ impl Database {
     }
 }
 
-fn first_batch() -> Batch {
-    let mut batch = Batch::default();
+fn first_batch() -> WriteBatch {
+    let mut batch = WriteBatch::default();
     batch.insert(META, &encode(&Meta::default()));
     batch
 }

@@ -9,7 +9,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::{Batch, Kv, copy_files};
+use super::{Kv, WriteBatch, copy_files};
 use crate::error::{AtPath, Error, Result};
 use crate::store::directory::{WriterDir, list, sync_dir};
 use crate::store::witness::{Seal, Witness};
@@ -28,7 +28,7 @@ impl Generations {
     /// Opens the database, or makes one that holds `first`. `commits` reads how many commits one has.
     pub(in crate::store) fn open(
         dir: &WriterDir,
-        first: Batch,
+        first: WriteBatch,
         commits: impl Fn(&Kv) -> Result<u64>,
     ) -> Result<(Generations, Kv)> {
         let (mut generations, witness) = Generations::find(dir)?;
@@ -50,7 +50,7 @@ impl Generations {
     /// is given a temporary copy. That has no name once it is open, and so ends with its process.
     pub(in crate::store) fn open_copy(
         dir: &WriterDir,
-        first: Batch,
+        first: WriteBatch,
         commits: impl Fn(&Kv) -> Result<u64>,
     ) -> Result<(Generations, Kv)> {
         let (generations, witness) = Generations::find(dir)?;

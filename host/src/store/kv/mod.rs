@@ -49,9 +49,9 @@ pub(super) struct Kv {
 }
 
 #[derive(Default)]
-pub(super) struct Batch(sled::Batch);
+pub(super) struct WriteBatch(sled::Batch);
 
-impl Batch {
+impl WriteBatch {
     /// Adds a key that does not exist, or whose chunks [`Kv::remove`] has put in this batch.
     pub(super) fn insert(&mut self, key: Key, value: &[u8]) {
         // A value ends with its first chunk that is not full, which may be an empty one.
@@ -117,7 +117,7 @@ impl Kv {
         ids.chain(self.db().err().map(Err))
     }
 
-    pub(super) fn remove(&self, batch: &mut Batch, key: Key) -> Result<()> {
+    pub(super) fn remove(&self, batch: &mut WriteBatch, key: Key) -> Result<()> {
         for chunk in self.db()?.range(chunk_key(key, 0)..=chunk_key(key, u32::MAX)) {
             let (key, chunk) = self.checked(chunk)?;
             self.hasten_eviction(&key, &chunk)?;
@@ -127,7 +127,7 @@ impl Kv {
     }
 
     /// After a crash, all of a batch is there or none of it.
-    pub(super) fn apply(&self, batch: Batch) -> Result<()> {
+    pub(super) fn apply(&self, batch: WriteBatch) -> Result<()> {
         self.write(|| {
             self.checked(self.db()?.flush())?;
             self.checked(self.db()?.apply_batch(batch.0))?;

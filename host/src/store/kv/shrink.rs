@@ -179,14 +179,14 @@ mod tests {
     use std::ops::Range;
 
     use super::*;
-    use crate::store::kv::{Batch, copy_files};
+    use crate::store::kv::{WriteBatch, copy_files};
 
     fn value(id: u128) -> Vec<u8> {
         vec![id as u8; 60_000]
     }
 
     fn insert(kv: &Kv, id: u128) {
-        let mut batch = Batch::default();
+        let mut batch = WriteBatch::default();
         batch.insert((1, id), &value(id));
         kv.apply(batch).unwrap();
     }
@@ -203,7 +203,7 @@ mod tests {
         let original = tempfile::tempdir().unwrap();
         let kv = Kv::open(original.path()).unwrap();
         (0..200).for_each(|id| insert(&kv, id));
-        let mut batch = Batch::default();
+        let mut batch = WriteBatch::default();
         (0..40).for_each(|id| kv.remove(&mut batch, (1, id)).unwrap());
         kv.apply(batch).unwrap();
         kv.close();

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Shared;
 use crate::error::{Error, Result};
-use crate::store::database::{Database, Sealed};
+use crate::store::database::{Compressed, Database};
 use crate::store::{Digest, Pack};
 use crate::{StoreConfig, WhenFull};
 
@@ -41,11 +41,11 @@ fn commit_until_closed(shared: &Shared) -> Result<()> {
         let now = Instant::now();
         let expire = now >= next_expiry;
         let bytes: u64 = round.packs.iter().map(|(pack, _)| pack.bytes()).sum();
-        let seal = |(pack, digest)| Sealed::new(&pack, digest);
-        let sealed: Vec<_> = round.packs.into_iter().map(seal).collect();
+        let compress = |(pack, digest)| Compressed::new(&pack, digest);
+        let compressed: Vec<_> = round.packs.into_iter().map(compress).collect();
         shared.with_database(|database| {
-            if !sealed.is_empty() {
-                database.append(&sealed)?;
+            if !compressed.is_empty() {
+                database.append(&compressed)?;
             }
             retain(database, &round.config, expire)?;
             if round.sync.is_some() {

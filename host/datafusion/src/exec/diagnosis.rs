@@ -15,32 +15,32 @@ use super::blame::Blame;
 use crate::causes;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Cause {
+pub(super) struct Diagnosis {
     pub(super) class: Class,
     pub(super) code: &'static str,
 }
 
-const DIVIDE_BY_ZERO: Cause = Cause { class: Class::Data, code: "expr.divide_by_zero" };
-const OVERFLOW: Cause = Cause { class: Class::Data, code: "expr.overflow" };
-const FAILED: Cause = Cause { class: Class::Data, code: "expr.failed" };
-const CAST_INVALID: Cause = Cause { class: Class::Data, code: "cast.invalid" };
-const CAST_RANGE: Cause = Cause { class: Class::Data, code: "cast.range" };
-const TIMEOUT: Cause = Cause { class: Class::Transient, code: "expr.timeout" };
+const DIVIDE_BY_ZERO: Diagnosis = Diagnosis { class: Class::Data, code: "expr.divide_by_zero" };
+const OVERFLOW: Diagnosis = Diagnosis { class: Class::Data, code: "expr.overflow" };
+const FAILED: Diagnosis = Diagnosis { class: Class::Data, code: "expr.failed" };
+const CAST_INVALID: Diagnosis = Diagnosis { class: Class::Data, code: "cast.invalid" };
+const CAST_RANGE: Diagnosis = Diagnosis { class: Class::Data, code: "cast.range" };
+const TIMEOUT: Diagnosis = Diagnosis { class: Class::Transient, code: "expr.timeout" };
 
-impl Cause {
+impl Diagnosis {
     pub(super) fn may_be_a_row(error: &DataFusionError) -> bool {
-        Cause::of_error(error).is_some()
+        Diagnosis::of_error(error).is_some()
     }
 
     /// `None` for what is no row's fault: planning, memory, I/O, or a bug.
-    pub(super) fn of(blame: &Blame, schema: &Schema) -> Option<Cause> {
-        let cause = Cause::of_error(&blame.error)?;
+    pub(super) fn of(blame: &Blame, schema: &Schema) -> Option<Diagnosis> {
+        let diagnosis = Diagnosis::of_error(&blame.error)?;
         Some(match blame.expr.downcast_ref::<CastExpr>() {
             Some(cast) if cast.expr().data_type(schema).is_ok_and(|from| from.is_numeric()) => {
                 CAST_RANGE
             }
             Some(_) => CAST_INVALID,
-            None => cause,
+            None => diagnosis,
         })
     }
 
@@ -49,13 +49,13 @@ impl Cause {
         self == FAILED
     }
 
-    /// The innermost cause that is understood decides.
-    fn of_error(error: &DataFusionError) -> Option<Cause> {
+    /// The innermost error that is understood decides.
+    fn of_error(error: &DataFusionError) -> Option<Diagnosis> {
         causes(error).fold(Some(FAILED), refine)
     }
 }
 
-fn refine(outer: Option<Cause>, error: &(dyn Error + 'static)) -> Option<Cause> {
+fn refine(outer: Option<Diagnosis>, error: &(dyn Error + 'static)) -> Option<Diagnosis> {
     if let Some(error) = error.downcast_ref::<DataFusionError>() {
         use DataFusionError::*;
         match error {
