@@ -33,7 +33,7 @@ pub use units::Size;
 /// # Ok::<(), remand::Error>(())
 /// ```
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(from = "TopLevel")]
 pub struct Config {
     /// The error table.
     pub store: StoreConfig,
@@ -42,10 +42,24 @@ pub struct Config {
     /// Tables by exact name, or by a pattern with `*`. Key by key, an exact name beats the longest
     /// matching pattern, which beats the defaults.
     pub tables: BTreeMap<String, TableConfig>,
-    #[serde(rename = "load")]
-    _belongs_to_the_executor: IgnoredAny,
-    #[serde(skip)]
     file: Option<file::ConfigFile>,
+}
+
+/// The keys that a config may have at its top.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename = "Config", expecting = "Remand's settings")]
+struct TopLevel {
+    store: StoreConfig,
+    defaults: TableConfig,
+    tables: BTreeMap<String, TableConfig>,
+    /// An executor reads and checks this itself, with [`Config::executor_settings`].
+    load: IgnoredAny,
+}
+
+impl From<TopLevel> for Config {
+    fn from(TopLevel { store, defaults, tables, load: IgnoredAny }: TopLevel) -> Config {
+        Config { store, defaults, tables, file: None }
+    }
 }
 
 /// Where the error table is, and how large it may grow.
