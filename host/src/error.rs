@@ -95,22 +95,13 @@ pub enum Error {
     Shutdown,
 }
 
-/// Another process tells of damage only in words, and these are how it is known.
-const DAMAGED: &str = "this part of the error table is damaged";
-
 impl Error {
     pub(crate) fn damaged(path: &Path, what: impl std::fmt::Display) -> Error {
         let problem = format!(
-            "{DAMAGED} ({what}); restore it from a backup, or move it out of the store to go on \
-             without its rows"
+            "this part of the error table is damaged ({what}); restore it from a backup, or move \
+             it out of the store to go on without its rows"
         );
         Error::StoreUnreadable { path: path.to_owned(), problem }
-    }
-
-    /// The damage that another process's `message` reports, if it does.
-    pub(crate) fn reported_damage(path: &Path, message: &str) -> Option<Error> {
-        let problem = message[message.find(DAMAGED)?..].to_owned();
-        Some(Error::StoreUnreadable { path: path.to_owned(), problem })
     }
 
     /// Damage that was found in a copy is that of the `original`.

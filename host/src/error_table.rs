@@ -163,9 +163,10 @@ impl ErrorTable {
     pub fn summary(&self, filter: &Filter) -> Result<Summary> {
         let mut all = Digest::default();
         self.step_through(filter, &self.on_failure(filter.is_specific), |link, query| {
-            let (counts, rest) =
-                ask!(link, &Request::Count(query), Response::Count(it, rest) => (it, rest));
-            all.merge(counts);
+            let request = Request::Count { query };
+            let (digest, rest) =
+                ask!(link, &request, Response::Count { digest, rest } => (digest, rest));
+            all.merge(digest);
             Ok(rest)
         })?;
         Ok(Summary::new(&all))
@@ -175,8 +176,9 @@ impl ErrorTable {
     pub fn purge(&self, filter: &Filter) -> Result<u64> {
         let mut total = 0;
         self.step_through(filter, &self.on_failure(false), |link, query| {
+            let request = Request::Purge { query };
             let (removed, rest) =
-                ask!(link, &Request::Purge(query), Response::Purged(it, rest) => (it, rest));
+                ask!(link, &request, Response::Purged { rows, rest } => (rows, rest));
             total += removed;
             Ok(rest)
         })?;
@@ -202,7 +204,7 @@ impl ErrorTable {
 
     /// Every writer's use of the store, with its tables where it is running.
     pub fn status(&self) -> Result<Vec<WriterStatus>> {
-        let status = |link: &Link| Ok(ask!(link, &Request::Status, Response::Status(it) => it));
+        let status = |link: &Link| Ok(ask!(link, &Request::Status {}, Response::Status(it) => it));
         let on_failure = self.on_failure(false);
         self.links()?
             .iter()
@@ -215,8 +217,8 @@ impl ErrorTable {
     ///
     /// [`Engine::reload`]: crate::Engine::reload
     pub fn reload_writers(&self) -> Result<Vec<(String, Result<()>)>> {
-        let answer = |link: Arc<Link>| match link.ask(&Request::Reload) {
-            Ok(Response::Reloaded(false)) => None,
+        let answer = |link: Arc<Link>| match link.ask(&Request::Reload {}) {
+            Ok(Response::Reloaded { is_running: false }) => None,
             answer => Some((link.dir().name.clone(), answer.map(drop))),
         };
         Ok(self.links()?.into_iter().filter_map(answer).collect())
@@ -238,8 +240,8 @@ impl ErrorTable {
     }
 
     fn amend_at_once(&self, changes: BTreeMap<u128, Change>) -> Result<u64> {
-        let (wanted, request) = (changes.len() as u64, Request::Amend(changes));
-        let amend = |link: &Link| Ok(ask!(link, &request, Response::Amended(it) => it));
+        let (wanted, request) = (changes.len() as u64, Request::Amend { changes });
+        let amend = |link: &Link| Ok(ask!(link, &request, Response::Amended { rows } => rows));
         let (mut changed, mut failed) = (0, Vec::new());
         for link in self.links()? {
             match amend(&link) {
@@ -322,7 +324,8 @@ impl Cursor {
     fn read_page(&mut self) -> Result<()> {
         while self.rows.is_empty() && !self.query.ids.is_empty() {
             let request = Request::Page { query: self.query.clone(), allowance: self.allowance };
-            let (page, rest) = ask!(self.link, &request, Response::Page(it, rest) => (it, rest));
+            let (page, rest) =
+                ask!(self.link, &request, Response::Page { rows, rest } => (rows, rest));
             self.rows = decode_rows(&page, &self.link.dir().path)?.into();
             (self.query.ids, self.allowance) = (rest, self.allowance.saturating_mul(2));
         }

@@ -1,4 +1,4 @@
-//! What `remand status` reports.
+//! What `remand status` reports. These types cross the socket, so a new field needs a default.
 
 use serde::{Deserialize, Serialize};
 

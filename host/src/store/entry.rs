@@ -114,3 +114,15 @@ pub(super) fn encode_into(value: &impl Serialize, out: &mut Vec<u8>) {
 pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Undecodable> {
     postcard::from_bytes(bytes).map_err(|_| Undecodable)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A later release's worker can then send its rows to this one's reader.
+    #[test]
+    fn fields_after_the_last_known_one_are_passed_over() {
+        let state = State::new(Status::Open);
+        assert_eq!(decode(&encode(&(&state, "a later field"))), Ok(state));
+    }
+}

@@ -83,7 +83,7 @@ impl Link {
 
     pub(crate) fn ask(&self, request: &Request) -> Result<Response> {
         let response = self.find_and_ask(request)?;
-        if matches!(&response, Response::Page(rows, _) if !rows.is_empty()) {
+        if matches!(&response, Response::Page { rows, .. } if !rows.is_empty()) {
             self.has_given_rows.store(true, Ordering::Relaxed);
         }
         Ok(response)
@@ -98,7 +98,9 @@ impl Link {
                 return response;
             }
             match lock::holder(&self.dir)? {
-                None if matches!(request, Request::Reload) => return Ok(Response::Reloaded(false)),
+                None if matches!(request, Request::Reload {}) => {
+                    return Ok(Response::Reloaded { is_running: false });
+                }
                 None => {
                     if let Some(response) = self.ask_directly(request)? {
                         return Ok(response);
@@ -127,7 +129,10 @@ impl Link {
 
     fn ask_owner(&self, request: &Request) -> Option<Result<Response>> {
         let mut slot = self.client.lock();
-        let mut client = slot.take().or_else(|| Client::connect(&self.dir))?;
+        let mut client = match slot.take().map(Ok).or_else(|| Client::connect(&self.dir))? {
+            Ok(client) => client,
+            Err(error) => return Some(Err(error)),
+        };
         let response = client.ask(&self.dir, request)?;
         *slot = response.is_ok().then_some(client);
         Some(response)
@@ -153,7 +158,7 @@ impl Link {
     }
 
     fn ask_a_copy(&self, request: &Request) -> Result<Option<Response>> {
-        if matches!(request, Request::Purge(_) | Request::Amend(_)) {
+        if matches!(request, Request::Purge { .. } | Request::Amend { .. }) {
             return Err(Error::read_only(&self.dir.path));
         }
         let mut slot = self.copy.lock();

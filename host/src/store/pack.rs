@@ -14,6 +14,7 @@ const MAX_EXPANSION: usize = 255;
 /// Frames of an id, a length and an encoded [`Entry`].
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Pack {
+    #[serde(with = "serde_bytes")]
     frames: Vec<u8>,
 }
 
@@ -80,6 +81,10 @@ impl OpenPack {
 impl Pack {
     pub(super) fn from_frames(frames: Vec<u8>) -> Pack {
         Pack { frames }
+    }
+
+    pub(super) fn into_frames(self) -> Vec<u8> {
+        self.frames
     }
 
     pub(super) fn push(&mut self, id: u128, entry: &[u8]) {

@@ -10,15 +10,26 @@ use super::{IdRange, Pack};
 use crate::Status;
 
 /// A row must meet every entry of every list.
+///
+/// An owner that passed over a condition would purge too much. So it refuses one that it does not
+/// know, and a field is sent only when it is in use.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub(crate) struct Query {
     pub(crate) ids: IdRange,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) tables: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) statuses: Vec<Status>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) codes: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) columns: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) sources: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) from_position: Option<u64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) newest_first: bool,
 }
 

@@ -10,25 +10,30 @@ use crate::error::Result;
 use crate::{TableStatus, WriterStatus};
 
 /// Each is one short step; those that take a query answer with the ids that are left.
+///
+/// This and all that it holds cross the socket by name, so change them only by the rules in
+/// `socket/protocol.rs`. Every variant has braces, so that it can gain a field.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Request {
     Page { query: Query, allowance: u64 },
-    Count(Query),
-    Purge(Query),
-    Amend(BTreeMap<u128, Change>),
-    Status,
-    Reload,
+    Count { query: Query },
+    Purge { query: Query },
+    Amend { changes: BTreeMap<u128, Change> },
+    Status {},
+    Reload {},
 }
 
+/// It crosses the socket as a [`Request`] does.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Response {
-    Page(Pack, IdRange),
-    Count(Digest, IdRange),
-    Purged(u64, IdRange),
-    Amended(u64),
+    Page { rows: Pack, rest: IdRange },
+    Count { digest: Digest, rest: IdRange },
+    Purged { rows: u64, rest: IdRange },
+    Amended { rows: u64 },
     Status(WriterStatus),
-    /// False where no process runs.
-    Reloaded(bool),
+    Reloaded { is_running: bool },
 }
 
 /// The running engine behind a writer.
@@ -42,23 +47,23 @@ impl Database {
         Ok(match request {
             Request::Page { query, allowance } => {
                 let (rows, rest) = self.page(query, *allowance)?;
-                Response::Page(rows, rest)
+                Response::Page { rows, rest }
             }
-            Request::Count(query) => {
-                let (counts, rest) = self.count(query)?;
-                Response::Count(counts, rest)
+            Request::Count { query } => {
+                let (digest, rest) = self.count(query)?;
+                Response::Count { digest, rest }
             }
-            Request::Purge(query) => {
-                let (removed, rest) = self.remove(query, Removal::Purge)?;
+            Request::Purge { query } => {
+                let (rows, rest) = self.remove(query, Removal::Purge)?;
                 if rest.is_empty() {
                     self.sync()?;
                     self.give_room_back()?;
                 }
-                Response::Purged(removed, rest)
+                Response::Purged { rows, rest }
             }
-            Request::Amend(changes) => Response::Amended(self.amend_durably(changes)?),
-            Request::Status => Response::Status(self.status()?),
-            Request::Reload => Response::Reloaded(false),
+            Request::Amend { changes } => Response::Amended { rows: self.amend_durably(changes)? },
+            Request::Status {} => Response::Status(self.status()?),
+            Request::Reload {} => Response::Reloaded { is_running: false },
         })
     }
 }

@@ -14,6 +14,7 @@ use crate::store::id::now_millis;
 use crate::store::{Bytes, Entry, IdRange, Pack, Query, Record};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Change {
     Resolve {
         replayed: bool,
@@ -22,10 +23,12 @@ pub(crate) enum Change {
         note: String,
     },
     Correct {
+        #[serde(with = "serde_bytes")]
         payload: Vec<u8>,
     },
     /// `entry` is the row that the failure would have been; only its failure is taken.
     FailAgain {
+        #[serde(with = "serde_bytes")]
         entry: Vec<u8>,
         dropped: bool,
     },

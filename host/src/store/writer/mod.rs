@@ -253,8 +253,8 @@ impl Shared {
     /// `None` if the writer has closed, and the reader should look elsewhere.
     pub(super) fn answer(&self, request: &Request) -> Option<Result<Response>> {
         let owner = || self.owner.get().and_then(Weak::upgrade);
-        if let Request::Reload = request {
-            return Some(owner()?.reload().map(|()| Response::Reloaded(true)));
+        if let Request::Reload {} = request {
+            return Some(owner()?.reload().map(|()| Response::Reloaded { is_running: true }));
         }
         // A reader sees every row that was queued before it asked. If that has failed, the rows
         // that are stored can still be read and purged.

@@ -1,0 +1,185 @@
+//! Protocol 1, that of release 0.1.0: the live types to and from its [`frozen`] ones.
+//!
+//! Each type is taken apart in full, so that a new field or variant does not compile until this
+//! says what becomes of it. Leave out what only informs, and refuse a request that would mean
+//! something else without it.
+
+mod frozen;
+
+use std::collections::BTreeMap;
+
+use super::refusal::{Refusal, RefusalKind, Reply};
+use crate::row::Status;
+use crate::status::{Counts, TableStatus, WriterStatus};
+use crate::store::database::Change;
+use crate::store::digest::{Digest, Group, Tally};
+use crate::store::entry::{Undecodable, decode, encode};
+use crate::store::id::IdRange;
+use crate::store::pack::Pack;
+use crate::store::query::Query;
+use crate::store::request::{Request, Response};
+
+/// What a request holds that the release does not know.
+type Unknown = &'static str;
+
+pub(super) fn encode_request(request: &Request) -> Result<Vec<u8>, Unknown> {
+    Ok(encode(&match request {
+        Request::Page { query, allowance } => {
+            frozen::Request::Page { query: query.clone().convert(), allowance: *allowance }
+        }
+        Request::Count { query } => frozen::Request::Count(query.clone().convert()),
+        Request::Purge { query } => frozen::Request::Purge(query.clone().convert()),
+        Request::Amend { changes } => {
+            let changes = changes.iter().map(|(id, change)| Ok((*id, freeze(change.clone())?)));
+            frozen::Request::Amend(changes.collect::<Result<_, Unknown>>()?)
+        }
+        Request::Status {} => frozen::Request::Status,
+        Request::Reload {} => frozen::Request::Reload,
+    }))
+}
+
+pub(super) fn decode_request(body: &[u8]) -> Result<Request, Undecodable> {
+    Ok(match decode(body)? {
+        frozen::Request::Page { query, allowance } => {
+            Request::Page { query: query.convert(), allowance }
+        }
+        frozen::Request::Count(query) => Request::Count { query: query.convert() },
+        frozen::Request::Purge(query) => Request::Purge { query: query.convert() },
+        frozen::Request::Amend(changes) => Request::Amend {
+            changes: changes.into_iter().map(|(id, change)| (id, thaw(change))).collect(),
+        },
+        frozen::Request::Status => Request::Status {},
+        frozen::Request::Reload => Request::Reload {},
+    })
+}
+
+pub(super) fn encode_reply(reply: Reply) -> Vec<u8> {
+    let response = |response| match response {
+        Response::Page { rows, rest } => frozen::Response::Page(rows.into_frames(), rest.convert()),
+        Response::Count { digest, rest } => {
+            frozen::Response::Count(digest.convert(), rest.convert())
+        }
+        Response::Purged { rows, rest } => frozen::Response::Purged(rows, rest.convert()),
+        Response::Amended { rows } => frozen::Response::Amended(rows),
+        Response::Status(status) => frozen::Response::Status(status.convert()),
+        Response::Reloaded { is_running } => frozen::Response::Reloaded(is_running),
+    };
+    let refusal = |Refusal { kind, place, problem }| match kind {
+        RefusalKind::Config => frozen::Refusal::Config { place, problem },
+        RefusalKind::Damage => frozen::Refusal::Other(format!("{place}: {problem}")),
+        RefusalKind::UnknownRequest | RefusalKind::Other => frozen::Refusal::Other(problem),
+    };
+    encode(&reply.map(response).map_err(refusal))
+}
+
+pub(super) fn decode_reply(body: &[u8]) -> Result<Reply, Undecodable> {
+    let response = |response| match response {
+        frozen::Response::Page(frames, rest) => {
+            Response::Page { rows: Pack::from_frames(frames), rest: rest.convert() }
+        }
+        frozen::Response::Count(digest, rest) => {
+            Response::Count { digest: digest.convert(), rest: rest.convert() }
+        }
+        frozen::Response::Purged(rows, rest) => Response::Purged { rows, rest: rest.convert() },
+        frozen::Response::Amended(rows) => Response::Amended { rows },
+        frozen::Response::Status(status) => Response::Status(status.convert()),
+        frozen::Response::Reloaded(is_running) => Response::Reloaded { is_running },
+    };
+    let refusal = |refusal| match refusal {
+        frozen::Refusal::Config { place, problem } => {
+            Refusal { kind: RefusalKind::Config, place, problem }
+        }
+        frozen::Refusal::Other(mut message) => match message.find(frozen::DAMAGED) {
+            Some(start) => Refusal::new(RefusalKind::Damage, message.split_off(start)),
+            None => Refusal::new(RefusalKind::Other, message),
+        },
+    };
+    Ok(decode::<frozen::Reply>(body)?.map(response).map_err(refusal))
+}
+
+fn freeze(change: Change) -> Result<frozen::Change, Unknown> {
+    Ok(match change {
+        Change::Resolve { replayed } => frozen::Change::Resolve { replayed },
+        Change::Dismiss { note } => frozen::Change::Dismiss { note },
+        Change::Correct { payload } => frozen::Change::Correct { payload },
+        Change::FailAgain { entry, dropped } => frozen::Change::FailAgain { entry, dropped },
+        Change::Repair => return Err("it cannot mark a row as repaired"),
+    })
+}
+
+fn thaw(change: frozen::Change) -> Change {
+    match change {
+        frozen::Change::Resolve { replayed } => Change::Resolve { replayed },
+        frozen::Change::Dismiss { note } => Change::Dismiss { note },
+        frozen::Change::Correct { payload } => Change::Correct { payload },
+        frozen::Change::FailAgain { entry, dropped } => Change::FailAgain { entry, dropped },
+    }
+}
+
+/// From a live type to its frozen one, or back. Unlike `From`, it reaches into collections.
+trait Convert<T> {
+    fn convert(self) -> T;
+}
+
+impl<A: Convert<B>, B> Convert<Vec<B>> for Vec<A> {
+    fn convert(self) -> Vec<B> {
+        self.into_iter().map(A::convert).collect()
+    }
+}
+
+impl<K: Convert<L>, V: Convert<W>, L: Ord, W> Convert<BTreeMap<L, W>> for BTreeMap<K, V> {
+    fn convert(self) -> BTreeMap<L, W> {
+        self.into_iter().map(|(key, value)| (key.convert(), value.convert())).collect()
+    }
+}
+
+/// Converts a type that has not changed since the release, both ways. A struct's fields after the
+/// semicolon are converted in turn.
+macro_rules! unchanged {
+    ($kind:ident $name:ident $parts:tt) => {
+        unchanged!($kind $name => frozen::$name, $parts);
+        unchanged!($kind frozen::$name => $name, $parts);
+    };
+    (struct $from:ty => $to:ty, { $($plain:ident),+ $(; $($nested:ident),+)? }) => {
+        impl Convert<$to> for $from {
+            fn convert(self) -> $to {
+                type To = $to;
+                let Self { $($plain,)+ $($($nested,)+)? } = self;
+                To { $($plain,)+ $($($nested: $nested.convert(),)+)? }
+            }
+        }
+    };
+    (enum $from:ty => $to:ty, { $($variant:ident),+ $(,)? }) => {
+        impl Convert<$to> for $from {
+            fn convert(self) -> $to {
+                match self {
+                    $(Self::$variant => <$to>::$variant,)+
+                }
+            }
+        }
+    };
+}
+
+unchanged!(
+    enum Status {
+        Open,
+        Repaired,
+        Resolved,
+        Dismissed,
+    }
+);
+unchanged!(struct IdRange { first, last });
+unchanged!(struct Query {
+    tables, codes, columns, sources, from_position, newest_first; ids, statuses
+});
+unchanged!(struct Digest { bytes; tallies });
+unchanged!(struct Group { table, code, columns; status });
+unchanged!(struct Tally { rows; ids });
+unchanged!(struct WriterStatus {
+    writer, pid, rows, bytes, disk_bytes, evicted, expired, unforwarded; tables
+});
+unchanged!(struct TableStatus { table, policy, policy_sha256, shadow, budget_used; counts });
+unchanged!(struct Counts {
+    records, dropped, recorded, retried, escalated, repaired, faults, shadow_compared,
+    shadow_disagreed
+});
