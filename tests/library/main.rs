@@ -7,3 +7,4 @@ mod example;
 mod fields;
 mod release;
 mod shelves;
+mod socket;
