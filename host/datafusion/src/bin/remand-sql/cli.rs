@@ -1,13 +1,10 @@
 //! The command line's top level.
 
-use std::io;
-use std::path::PathBuf;
-
 use clap::{Parser, Subcommand};
-use remand::{Config, ErrorTable};
+use remand::ErrorTable;
+use remand_terminal::command::{Exit, GlobalFlags, Result, log_to_standard_error};
 use tokio::runtime;
 
-use crate::exit::{Exit, Result};
 use crate::sql::STACK_SIZE;
 use crate::{query, run, serve};
 
@@ -25,13 +22,8 @@ Example:
 Exit codes: 0 done; 1 the store, a file or the query failed; 2 wrong usage, SQL or config; 3 escalated"
 )]
 pub(crate) struct Cli {
-    /// The config file
-    #[arg(long, global = true, value_name = "FILE", default_value = "remand.toml")]
-    #[arg(display_order = 100)]
-    config: PathBuf,
-    /// Print results as JSON
-    #[arg(long, global = true, display_order = 100)]
-    json: bool,
+    #[command(flatten)]
+    flags: GlobalFlags,
     #[command(subcommand)]
     command: Command,
 }
@@ -45,7 +37,7 @@ enum Command {
 
 impl Cli {
     pub(crate) fn run(self) -> Result {
-        log_to_standard_error();
+        log_to_standard_error(false);
         let runtime =
             runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_SIZE).build();
         let runtime = runtime.map_err(|cause| Exit::failed("starting threads", cause))?;
@@ -57,32 +49,12 @@ impl Cli {
     }
 
     async fn dispatch(self) -> Result {
-        if self.config.try_exists().is_ok_and(|exists| !exists) {
-            return Err(Exit::Usage(format!(
-                "{} does not exist; `remand init` writes one, and --config names another",
-                self.config.display()
-            )));
-        }
-        let config = Config::load(&self.config)?;
+        let (config, json) = (self.flags.load_config()?, self.flags.json);
         let errors = || ErrorTable::open(config.resolve(&config.store.path));
         match self.command {
-            Command::Query(command) => command.run(errors()?, self.json).await,
-            Command::Serve(command) => command.run(errors()?, self.json).await,
-            Command::Run(command) => command.run(config, self.json).await,
+            Command::Query(command) => command.run(errors()?, json).await,
+            Command::Serve(command) => command.run(errors()?, json).await,
+            Command::Run(command) => command.run(config, json).await,
         }
     }
-}
-
-fn log_to_standard_error() {
-    use tracing_subscriber::filter::{LevelFilter, Targets};
-    use tracing_subscriber::prelude::*;
-
-    // Only our own events: DataFusion's may quote records.
-    let ours = Targets::new().with_target("remand", LevelFilter::WARN);
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .with_ansi(false)
-        .log_internal_errors(false);
-    tracing_subscriber::registry().with(lines).with(ours).init();
 }

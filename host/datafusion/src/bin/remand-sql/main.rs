@@ -2,7 +2,6 @@
 
 mod cli;
 mod errors;
-mod exit;
 mod limits;
 mod print;
 mod query;
@@ -15,5 +14,5 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
-    exit::report(cli::Cli::parse().run())
+    remand_terminal::command::report(cli::Cli::parse().run())
 }

@@ -13,9 +13,10 @@ use datafusion::arrow::{csv, json};
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
 use futures_util::TryStreamExt;
+use remand_terminal::command::{Exit, Result};
 use remand_terminal::escaped;
 
-use crate::exit::{Exit, Result};
+use crate::sql::SqlError;
 
 /// One long value must not push every row's later columns off the screen.
 const MAX_PADDED_WIDTH: usize = 80;
@@ -132,7 +133,7 @@ pub(crate) async fn drain(
     mut write: impl FnMut(&RecordBatch) -> Result,
 ) -> Result<usize> {
     let mut count = 0;
-    while let Some(batch) = rows.try_next().await? {
+    while let Some(batch) = rows.try_next().await.map_err(SqlError::from)? {
         if batch.num_rows() > 0 {
             count += batch.num_rows();
             tokio::task::block_in_place(|| write(&batch))?;

@@ -2,8 +2,8 @@
 
 use clap::Args;
 use remand::ErrorTable;
+use remand_terminal::command::Result;
 
-use crate::exit::Result;
 use crate::limits::Limits;
 use crate::print::{Format, print};
 use crate::sql::SqlError;
@@ -30,10 +30,10 @@ impl Query {
             Format::Csv => Format::Spreadsheet,
             other => other,
         };
-        let session = errors::session(table, &self.limits.memory)?;
+        let session = errors::session(table, &self.limits.memory).map_err(SqlError::from)?;
         let answer = async {
-            let rows = sql::query(&session, &self.sql).await?.execute_stream().await?;
-            print(rows, format).await.map(drop)
+            let rows = sql::query(&session, &self.sql).await?.execute_stream().await;
+            print(rows.map_err(SqlError::from)?, format).await.map(drop)
         };
         let limit = self.limits.timeout;
         tokio::time::timeout(limit, answer).await.map_err(|_| SqlError::TimedOut(limit))?

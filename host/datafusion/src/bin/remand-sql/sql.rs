@@ -13,6 +13,8 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use datafusion_functions_json::JSON_UNION_DATA_TYPE;
 use datafusion_functions_json::functions::json_union_to_text;
+use remand_datafusion::engine_error;
+use remand_terminal::command::Exit;
 
 const MAX_BYTES: usize = 256 << 10;
 /// `a + a + …` nests as deep as it is long, and even dropping its syntax tree recurses.
@@ -61,6 +63,23 @@ impl From<DataFusionError> for SqlError {
     }
 }
 
+impl From<SqlError> for Exit {
+    fn from(error: SqlError) -> Exit {
+        match &error {
+            SqlError::Failed(cause) => match engine_error(cause) {
+                Some(own) => own.clone().into(),
+                None => Exit::Failed(error.to_string()),
+            },
+            SqlError::OutOfMemory(_) | SqlError::TimedOut(_) => Exit::Failed(error.to_string()),
+            SqlError::Syntax(_)
+            | SqlError::TooLarge
+            | SqlError::NotAQuery
+            | SqlError::NotOneStatement
+            | SqlError::Invalid(_) => Exit::Usage(error.to_string()),
+        }
+    }
+}
+
 impl SqlError {
     /// The five characters by which PostgreSQL's clients tell errors apart.
     pub(crate) fn sqlstate(&self) -> &'static str {
@@ -78,7 +97,7 @@ impl SqlError {
             },
             SqlError::OutOfMemory(_) => "53200",
             SqlError::TimedOut(_) => "57014",
-            SqlError::Failed(error) if remand_datafusion::engine_error(error).is_some() => "58000",
+            SqlError::Failed(error) if engine_error(error).is_some() => "58000",
             SqlError::Failed(_) => "22000",
         }
     }

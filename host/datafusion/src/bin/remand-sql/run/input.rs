@@ -12,8 +12,9 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::prelude::{CsvReadOptions, ParquetReadOptions, SessionContext};
 use futures_util::TryStreamExt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use remand_terminal::command::{Exit, Result};
 
-use crate::exit::{Exit, Result};
+use crate::sql::SqlError;
 
 #[derive(Args)]
 pub(super) struct Inputs {
@@ -42,7 +43,7 @@ impl Inputs {
     pub(super) async fn register(&self, session: &SessionContext) -> Result {
         for Input { table, path } in &self.input {
             let name = TableReference::bare(table.as_str());
-            if session.table_exist(name.clone())? {
+            if session.table_exist(name.clone()).map_err(SqlError::from)? {
                 return Err(Exit::Usage(format!(
                     "--input names `{table}` twice; give each file a table, and use UNION ALL"
                 )));

@@ -12,12 +12,12 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use remand::{Config, Counts, Engine};
 use remand_datafusion::{Options, attach};
+use remand_terminal::command::{Exit, Result, StopSignals};
 use remand_terminal::tell;
 use serde_json::json;
 
 use self::input::{Inputs, explaining_bad_csv};
 use self::output::Output;
-use crate::exit::{Exit, Result, stop_signal};
 use crate::limits::Memory;
 use crate::print::{Format, print, say};
 use crate::sql::{self, SqlError};
@@ -51,23 +51,24 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) async fn run(self, mut config: Config, json: bool) -> Result {
         let format = Format::from_flags(self.csv, json)?;
-        let stop = stop_signal()?;
-        let runtime = self.memory.runtime().build_arc()?;
+        let mut stop = StopSignals::listen().map_err(|cause| Exit::failed("signals", cause))?;
+        let runtime = self.memory.runtime().build_arc().map_err(SqlError::from)?;
         let mut session = SessionContext::new_with_config_rt(SessionConfig::new(), runtime);
-        datafusion_functions_json::register_all(&mut session)?;
+        datafusion_functions_json::register_all(&mut session).map_err(SqlError::from)?;
         self.inputs.register(&session).await?;
         let output = self.output.as_deref().map(Output::create).transpose()?;
 
         config.store.writer = format!("sql-{}", self.job);
         let engine = Engine::open(config)?;
         engine.serve()?;
-        attach(&session, &engine, Options::new().job(&self.job).whole_rows(true))?;
+        attach(&session, &engine, Options::new().job(&self.job).whole_rows(true))
+            .map_err(SqlError::from)?;
         let query = sql::query(&session, &self.sql).await.map_err(|it| self.explained(it))?;
         let tables = tables_of(query.logical_plan())?;
 
         let written = tokio::select! {
             written = self.write(query, output, format, || counts(&engine, &tables)) => written,
-            signal = stop => Err(Exit::Signalled(signal)),
+            signal = stop.recv() => Err(Exit::Signalled(signal, "interrupted")),
         };
         engine.sync_async().await?;
         if let Ok(_) | Err(Exit::Escalated(_)) = written {
@@ -145,7 +146,8 @@ fn tables_of(plan: &LogicalPlan) -> Result<BTreeSet<String>> {
             tables.insert(scan.table_name.table().to_owned());
         }
         Ok(TreeNodeRecursion::Continue)
-    })?;
+    })
+    .map_err(SqlError::from)?;
     Ok(tables)
 }
 

@@ -10,10 +10,10 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::basic::Compression;
 use datafusion::parquet::file::properties::WriterProperties;
+use remand_terminal::command::{Exit, Result};
 use tempfile::NamedTempFile;
 
 use super::input::extension;
-use crate::exit::{Exit, Result};
 use crate::print::{Format, Renderer, drain};
 
 /// A Parquet writer holds a whole row group in memory.

@@ -14,10 +14,10 @@ use datafusion_postgres::pgwire::api::auth::{
     AuthSource, DefaultServerParameterProvider, LoginInfo, Password, StartupHandler,
 };
 use datafusion_postgres::pgwire::error::PgWireResult;
+use remand_terminal::command::{Exit, Result};
 
 use super::wire::fatal;
 use crate::errors::DATABASE;
-use crate::exit::{Exit, Result};
 
 pub(super) const USER: &str = "remand";
 pub(super) const PASSWORD_VARIABLE: &str = "REMAND_SQL_PASSWORD";

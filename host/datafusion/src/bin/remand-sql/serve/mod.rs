@@ -18,6 +18,7 @@ use std::time::Duration;
 use clap::Args;
 use datafusion_postgres::pgwire::api::ConnectionManager;
 use remand::ErrorTable;
+use remand_terminal::command::{Exit, Result, StopSignals};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -26,9 +27,9 @@ use self::connection::Server;
 use self::login::{Credentials, PASSWORD_VARIABLE, USER};
 use self::statements::Statements;
 use crate::errors::{self, DATABASE};
-use crate::exit::{Exit, Result, stop_signal};
 use crate::limits::Limits;
 use crate::print::say;
+use crate::sql::SqlError;
 
 /// Clients that have connected and not yet logged in. More wait in the kernel's queue.
 const MAX_LOGINS: usize = 64;
@@ -76,8 +77,9 @@ impl Serve {
             )));
         }
         let (credentials, new_password) = Credentials::from_environment()?;
+        let session = errors::session(table, &self.limits.memory).map_err(SqlError::from)?;
         let server = Server {
-            statements: Arc::new(Statements::new(errors::session(table, &self.limits.memory)?)?),
+            statements: Arc::new(Statements::new(session)?),
             credentials: Arc::new(credentials),
             requires_tls: tls.is_some() && !self.allow_plaintext,
             tls,
@@ -86,13 +88,13 @@ impl Serve {
             timeout: self.limits.timeout,
         };
 
-        let stop = stop_signal()?;
+        let mut stop = StopSignals::listen().map_err(|cause| Exit::failed("signals", cause))?;
         let cannot_listen = |cause| Exit::failed(format_args!("--listen {}", self.listen), cause);
         let listener = TcpListener::bind(self.listen).await.map_err(cannot_listen)?;
         announce(listener.local_addr().map_err(cannot_listen)?, new_password, json)?;
         tokio::select! {
             () = accept(listener, Arc::new(server)) => {}
-            _ = stop => {}
+            _ = stop.recv() => {}
         }
         Ok(())
     }

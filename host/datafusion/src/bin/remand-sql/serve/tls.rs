@@ -10,8 +10,7 @@ use datafusion_postgres::pgwire::tokio::tokio_rustls::rustls::pki_types::{
     CertificateDer, PrivateKeyDer,
 };
 use datafusion_postgres::pgwire::tokio::tokio_rustls::rustls::{ServerConfig, crypto};
-
-use crate::exit::{Exit, Result};
+use remand_terminal::command::{Exit, Result};
 
 pub(super) fn acceptor(cert: &Path, key: &Path) -> Result<TlsAcceptor> {
     let chain = CertificateDer::pem_file_iter(cert).and_then(Iterator::collect);
