@@ -1,18 +1,22 @@
 //! The commands that move records: `load`, `consume` and `replay`.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use remand::{Config, WriterStatus};
-use remand_executors::{IfLoaded, LoadOptions, Loaded, Pipeline, ReplayOptions};
+use remand::{RowId, Status};
+use remand_service::{
+    ConsumeRequest, Correction, Ended, IfLoaded, LoadOptions, LoadRequest, ReplayOptions,
+};
+use remand_terminal::command::{Exit, Result};
 
-use crate::cli::Context;
-use crate::errors::{Filters, read_edited};
-use crate::exit::{Exit, Result};
+use crate::context::Context;
+use crate::filters::Filters;
+use crate::output::Output;
 use crate::progress::Progress;
-use crate::session::Session;
-use crate::tally::{Tally, report_replay};
+use crate::supervisor::Process;
+use crate::tally::{report_replay, report_tally};
 
 /// Load CSV or JSON Lines into a table's sink, handing bad records to its policy
 ///
@@ -101,19 +105,8 @@ fn positive(text: &str) -> std::result::Result<f64, &'static str> {
     text.parse().ok().filter(|rate: &f64| *rate > 0.0).ok_or("expected a number above 0")
 }
 
-/// The config for a job under `writer`, a name that keeps two loads or replays of one table apart.
-fn configure(context: &Context, table: &str, writer: &str) -> Result<(Config, Pipeline)> {
-    let mut config = context.config()?;
-    writer.clone_into(&mut config.store.writer);
-    let pipeline = Pipeline::open(&config, table)?;
-    Ok((config, pipeline))
-}
-
 impl Load {
-    pub(crate) fn run(self, context: &mut Context) -> Result {
-        let (config, pipeline) = configure(context, &self.table, &self.table)?;
-        let session = Session::open(&config, self.job.metrics_listen)?;
-        let tally = Tally::start(&session.engine, &config, &self.table)?;
+    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
         let files = if self.files.is_empty() { vec!["-".into()] } else { self.files };
         let if_loaded = match (self.force, self.go_on, self.new) {
             (true, ..) => IfLoaded::Force,
@@ -127,62 +120,68 @@ impl Load {
             new_budget: self.new_budget,
             recover: self.recover,
         };
-        let Loaded { counts, result } = remand_executors::load(
-            &session.engine,
-            &pipeline,
-            &files,
+        let request = LoadRequest {
+            table: &self.table,
+            files: &files,
             options,
-            &mut Progress::new(),
-        )?;
-
-        let result = result.map_err(|error| session.exit(error));
-        let never_began =
-            counts.read == 0 && matches!(result, Err(Exit::Usage(_) | Exit::Failed(_)));
-        let reported = if never_began { Ok(()) } else { tally.report(context, counts) };
-        result.and(reported)
+            with_causes: !out.wants_json,
+        };
+        let mut process = Process::new(self.job.metrics_listen);
+        let ended = context.service()?.load(request, Progress::new(), &mut process);
+        finish(process, ended, |tally| report_tally(context, out, &self.table, tally))
     }
 }
 
 impl Consume {
-    pub(crate) fn run(self, context: &mut Context) -> Result {
-        let worker = self.worker.as_ref().unwrap_or(&self.table);
-        let (config, pipeline) = configure(context, &self.table, worker)?;
-        let session = Session::open(&config, self.job.metrics_listen)?;
-        let tally = Tally::start(&session.engine, &config, &self.table)?;
-        let job = self.job.name.unwrap_or_default();
-        let (counts, result) = remand_executors::consume(&session.engine, &pipeline, &job)?;
-        let reported = tally.report(context, counts);
-        result.map_err(|error| session.exit(error)).and(reported)
+    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
+        let request = ConsumeRequest {
+            table: &self.table,
+            worker: self.worker.as_deref(),
+            job: self.job.name.as_deref().unwrap_or_default(),
+            with_causes: !out.wants_json,
+        };
+        let mut process = Process::new(self.job.metrics_listen);
+        let ended = context.service()?.consume(request, &mut process);
+        finish(process, ended, |tally| report_tally(context, out, &self.table, tally))
     }
 }
 
 impl Replay {
-    pub(crate) fn run(self, context: &mut Context) -> Result {
+    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
         let edited = self.edited.as_deref().map(read_edited).transpose()?;
-        let filter = self.filters.filter();
-        if self.filters.status.is_some_and(|status| status != remand::Status::Open) {
+        if self.filters.status.is_some_and(|status| status != Status::Open) {
             return Err(Exit::Usage("only open rows can be replayed; leave --status out".into()));
         }
-        let (mut config, pipeline) = configure(context, &self.table, &self.table)?;
-        // A stream's worker may have the table's name, and a replay makes no rows of its own.
-        let is_running = |writers: Vec<WriterStatus>| writers.iter().any(|it| it.pid.is_some());
-        if pipeline.has_stream() && is_running(context.errors()?.of_writer(&self.table).status()?) {
-            config.store.writer += "-replay";
-        }
-        let session = Session::open(&config, None)?;
         let options = ReplayOptions {
             keep_existing: self.keep_existing,
             resend: self.resend,
-            filter,
+            filter: self.filters.filter(),
             limit: self.limit,
             dry_run: self.dry_run,
             rate: self.rate,
             edited,
         };
-        let mut report = remand_executors::replay(&session.engine, &pipeline, options)
-            .map_err(|error| session.exit(error))?;
-
-        let stopped = report.stopped.take().map_or(Ok(()), |error| Err(session.exit(error)));
-        stopped.and(report_replay(context, &self.table, &report, self.dry_run))
+        let mut process = Process::default();
+        let ended = context.service()?.replay(&self.table, options, &mut process);
+        finish(process, ended, |report| report_replay(out, &self.table, &report, self.dry_run))
     }
+}
+
+fn read_edited(path: &Path) -> Result<HashMap<RowId, Correction>> {
+    let export = std::fs::read(path).map_err(|cause| Exit::failed(path.display(), cause))?;
+    remand_service::read_edited(&export).map_err(|problem| {
+        let path = path.display();
+        Exit::Usage(format!("{path}: {problem}; expected a corrected `remand errors export`"))
+    })
+}
+
+/// Prints what a job has done, and then fails if it stopped early.
+fn finish<T>(
+    process: Process,
+    ended: remand_service::Result<Ended<T>>,
+    print: impl FnOnce(T) -> Result,
+) -> Result {
+    let Ended { report, error } = ended.map_err(|error| process.exit(error))?;
+    let printed = print(report);
+    error.map_or(printed, |error| Err(process.exit(error)))
 }

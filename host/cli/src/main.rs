@@ -1,17 +1,19 @@
-//! The `remand` command. It uses the library's public API alone.
+//! The `remand` command. It parses, calls `remand_service` and prints.
 
 mod check;
 mod cli;
+mod context;
 mod errors;
 mod exit;
+mod filters;
 mod init;
 mod jobs;
 mod output;
 mod policy;
 mod progress;
-mod session;
 mod sql;
 mod status;
+mod supervisor;
 mod tally;
 
 use std::process::ExitCode;
@@ -19,5 +21,5 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
-    exit::report(cli::Cli::parse().run())
+    remand_terminal::command::report(cli::Cli::parse().run())
 }

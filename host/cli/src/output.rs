@@ -2,13 +2,11 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, StdoutLock, Write};
-use std::time::SystemTime;
 
 use comfy_table::{Table, presets};
+use remand_terminal::command::{Exit, Result};
 use remand_terminal::escaped;
 use serde::Serialize;
-
-use crate::exit::Result;
 
 /// Standard output, for results.
 pub(crate) struct Output {
@@ -22,12 +20,12 @@ impl Output {
     }
 
     pub(crate) fn json(&mut self, value: &impl Serialize) -> Result {
-        serde_json::to_writer(&mut self.stream, value).map_err(io::Error::from)?;
-        Ok(writeln!(self.stream)?)
+        let written = serde_json::to_writer(&mut self.stream, value).map_err(io::Error::from);
+        written.and_then(|()| writeln!(self.stream)).map_err(Exit::of_standard_output)
     }
 
     pub(crate) fn line(&mut self, text: impl Display) -> Result {
-        Ok(writeln!(self.stream, "{}", escaped(&text.to_string()))?)
+        writeln!(self.stream, "{}", escaped(&text.to_string())).map_err(Exit::of_standard_output)
     }
 
     /// `value` for programs, or `text` for people.
@@ -48,7 +46,9 @@ impl Output {
         }
         table.add_rows(rows.into_iter().map(|row| row.map(|cell| escaped(&cell))));
         table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-        Ok(table.lines().try_for_each(|line| writeln!(self.stream, "{}", line.trim_end()))?)
+        let written =
+            table.lines().try_for_each(|line| writeln!(self.stream, "{}", line.trim_end()));
+        written.map_err(Exit::of_standard_output)
     }
 
     pub(crate) fn raw(&mut self) -> &mut impl Write {
@@ -56,7 +56,7 @@ impl Output {
     }
 
     pub(crate) fn flush(&mut self) -> Result {
-        Ok(self.stream.flush()?)
+        self.stream.flush().map_err(Exit::of_standard_output)
     }
 }
 
@@ -66,17 +66,6 @@ pub(crate) fn bytes_as_text(bytes: &[u8]) -> String {
         .utf8_chunks()
         .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
         .collect()
-}
-
-pub(crate) fn shortened(text: &str, chars: usize) -> String {
-    text.char_indices()
-        .nth(chars)
-        .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
-}
-
-/// In UTC, to the second.
-pub(crate) fn time(time: SystemTime) -> String {
-    jiff::Timestamp::try_from(time).map_or_else(|_| "?".into(), |time| format!("{time:.0}"))
 }
 
 /// As a word of a command that the user may paste.

@@ -1,7 +1,7 @@
 //! A load's progress bar and notes, on standard error. The bar shows only on a terminal.
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
-use remand_executors::{Counts, Watcher};
+use remand_service::{Counts, Watcher};
 use remand_terminal::{escaped, tell};
 
 pub(crate) struct Progress(ProgressBar);

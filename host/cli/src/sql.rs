@@ -6,9 +6,9 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use clap::Args;
+use remand_terminal::command::{Exit, Result};
 
-use crate::cli::Context;
-use crate::exit::{Exit, Result};
+use crate::context::Context;
 
 const PROGRAM: &str = "remand-sql";
 
@@ -30,8 +30,8 @@ impl Sql {
             .map(|us| us.with_file_name(PROGRAM))
             .filter(|it| it.exists());
         let mut command = Command::new(beside_us.unwrap_or(PROGRAM.into()));
-        command.arg("--config").arg(&context.config_path).args(self.arguments);
-        let cause = command.args(context.out.wants_json.then_some("--json")).exec();
+        command.arg("--config").arg(&context.flags.config).args(self.arguments);
+        let cause = command.args(context.flags.json.then_some("--json")).exec();
         Err(match cause.kind() {
             ErrorKind::NotFound => Exit::Usage(format!(
                 "{PROGRAM} is not installed; in a checkout of Remand, run `cargo install --locked --path host/datafusion`"

@@ -1,18 +1,21 @@
 //! `remand status` and `remand reload`: talking to the writers that are running.
 
-use remand::{Filter, Size, TableStatus, WriterStatus};
+use remand::{Size, TableStatus, WriterStatus};
+use remand_service::{Reloaded, StoreStatus};
+use remand_terminal::command::Result;
 use serde_json::json;
 
-use crate::cli::Context;
-use crate::exit::{Exit, Result};
+use crate::context::Context;
+use crate::exit::exit;
+use crate::output::Output;
 
-pub(crate) fn status(context: &mut Context) -> Result {
-    let (errors, max_size) = (context.errors()?, context.config()?.store.max_size);
-    let (writers, tables) = (errors.status()?, errors.summary(&Filter::new())?.tables);
-    let (missing, out) = (context.missing(), &mut context.out);
+pub(crate) fn status(context: &Context, out: &mut Output) -> Result {
+    let status = context.service()?.status().map_err(exit)?;
     if out.wants_json {
-        return out.json(&json!({ "max_size": max_size, "writers": writers, "tables": tables, "missing": missing }));
-    } else if writers.is_empty() && missing.is_empty() {
+        return out.json(&json!(status));
+    }
+    let StoreStatus { max_size, writers, tables, missing } = status;
+    if writers.is_empty() && missing.is_empty() {
         return out.line("Nothing has written to this store yet.");
     }
     let header =
@@ -80,11 +83,8 @@ fn running_rows(table: &TableStatus) -> Vec<(&'static str, String)> {
     rows
 }
 
-pub(crate) fn reload(context: &mut Context) -> Result {
-    let answers = context.errors()?.reload_writers()?;
-    let (reloaded, refused): (Vec<_>, Vec<_>) =
-        answers.into_iter().partition(|(_, answer)| answer.is_ok());
-    let reloaded: Vec<String> = reloaded.into_iter().map(|(writer, _)| writer).collect();
+pub(crate) fn reload(context: &Context, out: &mut Output) -> Result {
+    let Reloaded { reloaded, refused } = context.service()?.reload().map_err(exit)?;
     let names: Vec<&String> = refused.iter().map(|(writer, _)| writer).collect();
     let text = match (reloaded.is_empty(), refused.is_empty()) {
         (true, true) => "No writer is running.".to_owned(),
@@ -93,6 +93,6 @@ pub(crate) fn reload(context: &mut Context) -> Result {
             format!("Reloaded: {}. `[load]` sections wait for the next start.", reloaded.join(", "))
         }
     };
-    context.out.report(&json!({ "reloaded": reloaded, "refused": names }), text)?;
-    refused.into_iter().try_for_each(|(_, answer)| answer.map_err(Exit::from))
+    out.report(&json!({ "reloaded": reloaded, "refused": names }), text)?;
+    refused.into_iter().next().map_or(Ok(()), |(_, why)| Err(why.into()))
 }

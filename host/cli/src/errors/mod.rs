@@ -1,19 +1,15 @@
 //! `remand errors`.
 
-mod exchange;
-mod filters;
+mod export;
 mod summary;
 mod tidy;
 mod view;
 
 use clap::Subcommand;
+use remand_terminal::command::Result;
 
-pub(crate) use exchange::read_edited;
-pub(crate) use filters::{Filters, Selection};
-pub(crate) use view::place;
-
-use crate::cli::Context;
-use crate::exit::Result;
+use crate::context::Context;
+use crate::output::Output;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -21,7 +17,7 @@ pub(crate) enum Command {
     Show(view::Show),
     Summary(summary::Summary),
     Tail(view::Tail),
-    Export(exchange::Export),
+    Export(export::Export),
     Dismiss(tidy::Dismiss),
     Purge(tidy::Purge),
     /// Send the unforwarded rows of writers that are not running to the target of store.forward
@@ -30,16 +26,16 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    pub(crate) fn run(self, context: &mut Context) -> Result {
+    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
         match self {
-            Command::List(command) => command.run(context),
-            Command::Show(command) => command.run(context),
-            Command::Summary(command) => command.run(context),
-            Command::Tail(command) => command.run(context),
-            Command::Export(command) => command.run(context),
-            Command::Dismiss(command) => command.run(context),
-            Command::Purge(command) => command.run(context),
-            Command::Forward => tidy::forward(context),
+            Command::List(command) => command.run(context, out),
+            Command::Show(command) => command.run(context, out),
+            Command::Summary(command) => command.run(context, out),
+            Command::Tail(command) => command.run(context, out),
+            Command::Export(command) => command.run(context, out),
+            Command::Dismiss(command) => command.run(context, out),
+            Command::Purge(command) => command.run(context, out),
+            Command::Forward => tidy::forward(context, out),
         }
     }
 }

@@ -1,15 +1,17 @@
 //! Showing rows: `list`, `show` and `tail`.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use clap::Args;
-use remand::{Row, Size};
-use remand_terminal::tell;
+use remand::{Row, RowId, Size};
+use remand_service::{place, utc};
+use remand_terminal::command::Result;
+use remand_terminal::{shortened, tell};
 
-use super::filters::{Selection, find, short_id};
-use crate::cli::Context;
-use crate::exit::Result;
-use crate::output::{Output, bytes_as_text, shortened, time};
+use crate::context::Context;
+use crate::exit::exit;
+use crate::filters::Selection;
+use crate::output::{Output, bytes_as_text};
 
 const HEADER: [&str; 7] = ["ID", "TIME", "TABLE", "STATUS", "CODE", "WHERE", "MESSAGE"];
 /// Columns are aligned a page at a time, so that a long list needs little memory.
@@ -50,42 +52,44 @@ pub(crate) struct Tail {
 }
 
 impl List {
-    pub(crate) fn run(self, context: &mut Context) -> Result {
+    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
         let filter = if self.newest {
             self.selection.filter().newest_first()
         } else {
             self.selection.filter()
         };
-        let mut rows = context.errors()?.rows(&filter).take(self.limit.unwrap_or(usize::MAX));
+        let mut rows = context.service()?.list(&filter, self.limit).map_err(exit)?;
         let mut is_first = true;
         loop {
-            let page = rows.by_ref().take(PAGE).collect::<std::result::Result<Vec<_>, _>>()?;
+            let page = rows
+                .by_ref()
+                .take(PAGE)
+                .collect::<remand_service::Result<Vec<_>>>()
+                .map_err(exit)?;
             if page.is_empty() {
-                if is_first && !context.out.wants_json {
+                if is_first && !out.wants_json {
                     tell("No rows match.");
                 }
                 return Ok(());
             }
-            print(&mut context.out, &page, std::mem::take(&mut is_first))?;
+            print(out, &page, std::mem::take(&mut is_first))?;
         }
     }
 }
 
 impl Tail {
-    pub(crate) fn run(self, context: &mut Context) -> Result {
-        let (errors, filter, now) = (context.errors()?, self.selection.filter(), SystemTime::now());
-        let earlier = errors.rows(&filter.clone().until(now).newest_first()).take(self.last);
-        let mut rows = earlier.collect::<std::result::Result<Vec<_>, _>>()?;
-        rows.reverse();
-        let (mut poll, mut is_first) = (errors.follow(&filter.since(now)), true);
+    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
+        let mut poll =
+            context.service()?.tail(&self.selection.filter(), self.last).map_err(exit)?;
+        let mut is_first = true;
         loop {
+            let rows = poll().map_err(exit)?;
             if rows.is_empty() {
                 std::thread::sleep(POLL);
             } else {
-                print(&mut context.out, &rows, std::mem::take(&mut is_first))?;
-                context.out.flush()?;
+                print(out, &rows, std::mem::take(&mut is_first))?;
+                out.flush()?;
             }
-            rows = poll()?;
         }
     }
 }
@@ -98,7 +102,7 @@ fn print(out: &mut Output, rows: &[Row], with_header: bool) -> Result {
         let (status, message) = (row.status.to_string(), shortened(&row.message, 80));
         [
             short_id(row.id),
-            time(row.id.time()),
+            utc(row.id.time()),
             row.table.clone(),
             status,
             row.code.clone(),
@@ -109,26 +113,22 @@ fn print(out: &mut Output, rows: &[Row], with_header: bool) -> Result {
     out.table(if with_header { &HEADER } else { &[] }, rows.iter().map(cells))
 }
 
-/// Where a row's record came from.
-pub(crate) fn place(row: &Row) -> String {
-    match (&row.source, row.line, row.sequence) {
-        (Some(file), Some(line), _) => format!("{file}:{line}"),
-        (Some(stream), _, Some(sequence)) => format!("{stream}#{sequence}"),
-        _ => "-".into(),
-    }
+/// The start of an id: enough to tell one writer's rows apart.
+fn short_id(id: RowId) -> String {
+    format!("{:.21}", id.to_string())
 }
 
 impl Show {
-    pub(crate) fn run(self, context: &mut Context) -> Result {
-        let row = find(&context.errors()?, &self.id)?;
-        if context.out.wants_json {
-            return context.out.json(&row);
+    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
+        let row = context.service()?.find(&self.id).map_err(exit)?;
+        if out.wants_json {
+            return out.json(&row);
         }
         let optional = |text: &Option<String>| text.clone().unwrap_or_default();
         let decision = row.decision.map_or("fault", |decision| decision.as_str());
         let mut fields = vec![
             ("id", row.id.to_string()),
-            ("time", time(row.id.time())),
+            ("time", utc(row.id.time())),
             ("table", row.table.clone()),
             ("job", optional(&row.job)),
             ("operator", optional(&row.operator)),
@@ -160,7 +160,7 @@ impl Show {
             ("edited", row.edited_payload.as_deref().map(bytes_as_text).unwrap_or_default()),
         ]);
         let mut shown = fields.into_iter().filter(|(_, value)| !value.is_empty());
-        shown.try_for_each(|(name, value)| context.out.line(format_args!("{name:<10} {value}")))
+        shown.try_for_each(|(name, value)| out.line(format_args!("{name:<10} {value}")))
     }
 }
 

@@ -1,39 +1,12 @@
 //! `remand policy new`.
-//!
-//! The SDK is not on crates.io, where its bare name would find someone else's crate. So this binary
-//! carries the SDK's sources, and copies them into each new policy.
 
-use std::fs;
 use std::path::PathBuf;
 
 use clap::Args;
+use remand_terminal::command::Result;
 
-use crate::cli::Context;
-use crate::exit::{Exit, Result};
-use crate::output::shell_word;
-
-macro_rules! sdk_sources {
-    ($($crate_name:literal: $($file:literal)+;)+) => {
-        [$($((
-            concat!("sdk/", $crate_name, "/src/", $file, ".rs"),
-            include_str!(concat!("../../sdk/", $crate_name, "/", $file, ".rs")),
-        ),)+)+]
-    };
-}
-
-const SDK_SOURCES: [(&str, &str); 11] = sdk_sources! {
-    "abi": "answer" "backoff" "decision" "failure" "input" "lib" "pattern" "words";
-    "policy": "export" "host" "lib";
-};
-
-const TEMPLATES: [(&str, &str); 6] = [
-    ("Cargo.toml", include_str!("../../templates/policy.toml")),
-    ("src/lib.rs", include_str!("../../templates/policy.rs")),
-    ("cases.jsonl", include_str!("../../templates/cases.jsonl")),
-    ("sdk/abi/Cargo.toml", include_str!("../../templates/sdk-abi.toml")),
-    ("sdk/policy/Cargo.toml", include_str!("../../templates/sdk-policy.toml")),
-    (".gitignore", "/target\n"),
-];
+use crate::exit::exit;
+use crate::output::{Output, shell_word};
 
 /// Write a small Rust crate with a policy and its tests
 #[derive(Args)]
@@ -44,44 +17,12 @@ pub(crate) struct New {
 }
 
 impl New {
-    pub(super) fn run(self, context: &mut Context) -> Result {
-        if fs::read_dir(&self.dir).is_ok_and(|mut entries| entries.next().is_some()) {
-            return Err(Exit::Usage(format!(
-                "{} is not empty; name a new directory",
-                self.dir.display()
-            )));
-        }
-        let name = crate_name(&self.dir.file_name().unwrap_or_default().to_string_lossy());
-        let filled = TEMPLATES.map(|(file, text)| {
-            (file, text.replace("{name}", &name).replace("{version}", env!("CARGO_PKG_VERSION")))
-        });
-        for (file, text) in
-            filled.iter().map(|(file, text)| (*file, text.as_str())).chain(SDK_SOURCES)
-        {
-            let path = self.dir.join(file);
-            let written = fs::create_dir_all(path.parent().unwrap_or(&self.dir))
-                .and_then(|()| fs::write(&path, text));
-            written.map_err(|cause| Exit::failed(path.display(), cause))?;
-        }
+    pub(super) fn run(self, out: &mut Output) -> Result {
+        let name = remand_service::new_policy(&self.dir).map_err(exit)?;
         let dir = shell_word(&self.dir.to_string_lossy());
         let text = format!(
             "Wrote {dir}. Edit its src/lib.rs, then: remand policy build {dir} --out {name}.wasm"
         );
-        context
-            .out
-            .report(&serde_json::json!({ "dir": self.dir.to_string_lossy(), "name": name }), text)
-    }
-}
-
-/// A name that cargo takes, and that none of the crate's dependencies has.
-fn crate_name(dir: &str) -> String {
-    let name = dir.to_lowercase().replace(|it: char| !it.is_ascii_alphanumeric() && it != '_', "-");
-    let is_taken = ["remand", "serde", "std", "core", "alloc", "test"]
-        .iter()
-        .any(|taken| name.starts_with(taken));
-    if name.starts_with(|it: char| it.is_ascii_alphabetic()) && !is_taken {
-        name
-    } else {
-        format!("policy-{name}")
+        out.report(&serde_json::json!({ "dir": self.dir.to_string_lossy(), "name": name }), text)
     }
 }

@@ -1,13 +1,10 @@
-//! The flags that choose rows, and ids as people type them.
+//! The flags that choose rows.
 
 use std::time::SystemTime;
 
 use clap::Args;
 use jiff::tz::TimeZone;
-use remand::{ErrorTable, Filter, Row, RowId, Status};
-
-use crate::cli::require_whole;
-use crate::exit::{Exit, Result};
+use remand::{Filter, Status};
 
 /// Rows of any table.
 #[derive(Args, Default, PartialEq)]
@@ -63,7 +60,7 @@ impl Filters {
     }
 }
 
-fn moment(text: &str) -> std::result::Result<SystemTime, &'static str> {
+fn moment(text: &str) -> Result<SystemTime, &'static str> {
     let ago = || {
         Some(
             SystemTime::now()
@@ -77,34 +74,4 @@ fn moment(text: &str) -> std::result::Result<SystemTime, &'static str> {
     exact.or_else(ago).ok_or(
         "expected how long ago, such as 90m or 2h, or a date or time, such as 2026-01-31T12:00:00Z",
     )
-}
-
-/// The start of an id that `errors list` prints: enough to tell one writer's rows apart.
-pub(super) fn short_id(id: RowId) -> String {
-    format!("{:.21}", id.to_string())
-}
-
-/// The one row whose id starts with `prefix`.
-pub(super) fn find(errors: &ErrorTable, prefix: &str) -> Result<Row> {
-    let digits = prefix.trim().replace('-', "");
-    let ends = format!("{digits:0<32}")
-        .parse()
-        .ok()
-        .zip(format!("{digits:f<32}").parse().ok())
-        .filter(|_| !digits.is_empty());
-    let (first, last) =
-        ends.ok_or_else(|| Exit::Usage(format!("`{prefix}` is no row id, nor the start of one")))?;
-    // A row that is found is a whole answer, whatever writer was skipped on the way.
-    let errors = errors.skipping_damage();
-    let mut rows = errors.rows(&Filter::new().ids(first, last));
-    match (rows.next().transpose()?, rows.next().transpose()?) {
-        (Some(only), None) => Ok(only),
-        (Some(one), Some(other)) => Err(Exit::Usage(format!(
-            "`{prefix}` starts several ids, such as {} and {}; give more of it",
-            one.id, other.id
-        ))),
-        (None, _) => require_whole(&errors).and(Err(Exit::Usage(format!(
-            "no row's id starts with `{prefix}`; `remand errors list` shows them"
-        )))),
-    }
 }

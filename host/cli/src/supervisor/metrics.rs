@@ -14,10 +14,10 @@ use hyper::service::service_fn;
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+use remand_terminal::command::StopSignals;
 use remand_terminal::tell;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::time::{interval, sleep, timeout};
 
@@ -60,8 +60,7 @@ impl Endpoint {
     }
 
     async fn last_scrape(&self) -> io::Result<()> {
-        let mut interrupts = signal(SignalKind::interrupt())?;
-        let mut terminations = signal(SignalKind::terminate())?;
+        let mut stops = StopSignals::listen()?;
         let mut was_scraped = self.served.escalation_was_scraped.subscribe();
         tell(format_args!(
             "note: the job has escalated; waiting up to {} s for /metrics to be scraped",
@@ -69,8 +68,7 @@ impl Endpoint {
         ));
         tokio::select! {
             _ = was_scraped.wait_for(|was| *was) => {}
-            _ = interrupts.recv() => {}
-            _ = terminations.recv() => {}
+            _ = stops.recv() => {}
             () = sleep(LAST_SCRAPE_PATIENCE) => {}
         }
         Ok(())

@@ -1,10 +1,28 @@
-//! A module that is named on the command line, and the settings that it is tried with.
+//! The flags that say how a module on the command line is tried.
 
 use clap::Args;
-use remand::{Config, FaultKind, Policy, Trial};
+use remand::Config;
+use remand_service::{Candidate, Service};
+use remand_terminal::command::Result;
 use serde_json::{Map, Value};
 
-use crate::exit::{Exit, Result};
+use crate::context::Context;
+
+#[derive(Args)]
+pub(super) struct UnderTable {
+    /// Use this table's limits and settings from the config [default: the built-in limits]
+    #[arg(long)]
+    table: Option<String>,
+}
+
+impl UnderTable {
+    pub(super) fn service(&self, context: &Context) -> Result<(Service, &str)> {
+        match &self.table {
+            Some(table) => Ok((Service::new(context.flags.load_config()?), table)),
+            None => Ok((Service::new(Config::default()), "")),
+        }
+    }
+}
 
 #[derive(Args)]
 pub(super) struct CandidateSettings {
@@ -17,29 +35,9 @@ pub(super) struct CandidateSettings {
 }
 
 impl CandidateSettings {
-    /// Loads `module` under the limits of `table`.
-    pub(super) fn open(&self, config: &Config, table: &str, module: &str) -> Result<Policy> {
-        let (mut config, module) = (config.clone(), located(module));
-        let section = config.tables.entry(table.to_owned()).or_default();
-        if let Some(settings) = &self.settings {
-            // A section that names a policy inherits no settings.
-            section.policy = Some(module.clone());
-            section.settings.clone_from(settings);
-            section.settings_env.clear();
-        }
-        for (setting, variable) in &self.settings_env {
-            section.settings.remove(setting);
-            section.settings_env.insert(setting.clone(), variable.clone());
-        }
-        Ok(Policy::candidate(&config, table, &module, None)?)
-    }
-}
-
-/// Stops at a trial that says nothing of the policy, because the host could not run it.
-pub(super) fn conclusive(trial: Trial) -> Result<Trial> {
-    match &trial.decision {
-        Err(fault) if fault.kind() == FaultKind::Host => Err(Exit::Failed(fault.to_string())),
-        _ => Ok(trial),
+    pub(super) fn of(self, module: &str) -> Candidate {
+        let CandidateSettings { settings, settings_env } = self;
+        Candidate { module: located(module), settings, settings_env }
     }
 }
 

@@ -1,0 +1,48 @@
+//! `remand policy inspect`.
+
+use clap::Args;
+use remand::{ModuleInfo, Size};
+use remand_terminal::command::{Exit, Result};
+
+use super::flags::{UnderTable, located};
+use crate::context::Context;
+use crate::exit::exit;
+use crate::output::Output;
+
+/// Show a module's ABI, hash, size and imports, and whether it would be accepted
+#[derive(Args)]
+#[command(after_help = "Example:\n  remand policy inspect orders.wasm")]
+pub(crate) struct Inspect {
+    /// A .wasm file, or builtin:NAME
+    module: String,
+    #[command(flatten)]
+    under: UnderTable,
+}
+
+impl Inspect {
+    pub(super) fn run(self, context: &Context, out: &mut Output) -> Result {
+        let (service, table) = self.under.service(context)?;
+        let info = service.inspect_policy(table, &located(&self.module)).map_err(exit)?;
+        describe(out, &self.module, &info)?;
+        accepted(&self.module, info)
+    }
+}
+
+pub(super) fn describe(out: &mut Output, module: &str, info: &ModuleInfo) -> Result {
+    if out.wants_json {
+        return out.json(info);
+    }
+    let rows = [
+        ("module", module.to_owned()),
+        ("abi", info.abi.map_or("none".into(), |abi| abi.to_string())),
+        ("sha256", info.sha256.clone()),
+        ("size", Size::from(info.size).to_string()),
+        ("imports", if info.imports.is_empty() { "none".into() } else { info.imports.join(", ") }),
+        ("verdict", if info.problem.is_none() { "passes" } else { "refused" }.into()),
+    ];
+    out.table(&[], rows.map(|(name, value)| [name.to_owned(), value]))
+}
+
+pub(super) fn accepted(module: &str, info: ModuleInfo) -> Result {
+    info.problem.map_or(Ok(()), |problem| Err(Exit::Usage(format!("{module} {problem}"))))
+}

@@ -1,0 +1,97 @@
+//! Writing an export.
+
+use std::io::{self, Write};
+
+use remand::{Filter, Row};
+use remand_executors::Correction;
+use remand_terminal::defused;
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::policy::Case;
+use crate::service::Service;
+use crate::text::{place, utc};
+
+/// Without the mark, Excel does not take a file for UTF-8.
+pub(super) const BOM: &[u8] = b"\xEF\xBB\xBF";
+const CSV_HEADER: [&str; 11] = [
+    "id",
+    "time",
+    "table",
+    "status",
+    "code",
+    "columns",
+    "where",
+    "message",
+    "whole",
+    "payload",
+    "payload_base64",
+];
+
+/// The form of an export.
+#[derive(Debug, Clone, Copy)]
+pub enum ExportFormat {
+    /// Every field, a row on each line.
+    Jsonl,
+    /// The main fields, safe to open in a spreadsheet.
+    Csv,
+    /// Cases for [`Service::test_policy`], each expecting the decision that was made.
+    Cases,
+}
+
+impl Service {
+    /// Writes the matching rows to `to` as they are read.
+    pub fn export(
+        &self,
+        filter: &Filter,
+        limit: Option<usize>,
+        format: ExportFormat,
+        mut to: impl Write,
+    ) -> Result<()> {
+        let mut rows = self.list(filter, limit)?;
+        match format {
+            ExportFormat::Jsonl => rows.try_for_each(|row| write_json(&row?, &mut to)),
+            ExportFormat::Cases => {
+                rows.try_for_each(|row| write_json(&Case::from_row(&row?), &mut to))
+            }
+            ExportFormat::Csv => write_csv(rows, to),
+        }
+    }
+}
+
+fn write_json(value: &impl Serialize, mut to: impl Write) -> Result<()> {
+    let written = serde_json::to_writer(&mut to, value).map_err(io::Error::from);
+    written.and_then(|()| writeln!(to)).map_err(Error::Output)
+}
+
+fn write_csv(rows: impl Iterator<Item = Result<Row>>, mut to: impl Write) -> Result<()> {
+    to.write_all(BOM).map_err(Error::Output)?;
+    let mut csv = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(to);
+    csv.write_record(CSV_HEADER).map_err(output_error)?;
+    for row in rows {
+        csv.write_record(csv_cells(&row?)).map_err(output_error)?;
+    }
+    csv.flush().map_err(Error::Output)
+}
+
+/// The crate's own conversion hides the kind, by which a caller tells a closed pipe.
+fn output_error(error: csv::Error) -> Error {
+    Error::Output(match error.into_kind() {
+        csv::ErrorKind::Io(cause) => cause,
+        other => io::Error::other(format!("{other:?}")),
+    })
+}
+
+fn csv_cells(row: &Row) -> impl Iterator<Item = String> {
+    let for_reading = [
+        row.id.to_string(),
+        utc(row.id.time()),
+        row.table.clone(),
+        row.status.to_string(),
+        row.code.clone(),
+        row.columns.iter().map(|column| &*column.name).collect::<Vec<_>>().join(", "),
+        place(row),
+        row.message.replace('\0', "\\0"),
+    ];
+    for_reading.map(|cell| defused(&cell)).into_iter().chain(Correction::csv_cells(row))
+}

@@ -1,0 +1,19 @@
+//! A row's time and place, as people read them.
+
+use std::time::SystemTime;
+
+use remand::Row;
+
+/// In UTC, to the second.
+pub fn utc(time: SystemTime) -> String {
+    jiff::Timestamp::try_from(time).map_or_else(|_| "?".into(), |time| format!("{time:.0}"))
+}
+
+/// Where a row's record came from.
+pub fn place(row: &Row) -> String {
+    match (&row.source, row.line, row.sequence) {
+        (Some(file), Some(line), _) => format!("{file}:{line}"),
+        (Some(stream), _, Some(sequence)) => format!("{stream}#{sequence}"),
+        _ => "-".into(),
+    }
+}
