@@ -4,6 +4,7 @@
 
 mod again;
 mod brokers;
+mod conformance;
 mod connections;
 mod fleet;
 mod metrics;

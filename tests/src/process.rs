@@ -25,6 +25,15 @@ impl Running {
         kill_process(Pid::from_child(&self.0), signal).expect("a child can be signalled");
     }
 
+    /// Whether it has set a handler for `signal` yet.
+    pub fn catches(&self, signal: Signal) -> bool {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id()));
+        let status = status.expect("the child has not been waited for");
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:"));
+        let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+        mask.expect("Linux reports SigCgt") & (1 << (signal.as_raw() - 1)) != 0
+    }
+
     /// Whether it has ended.
     pub fn has_ended(&mut self) -> bool {
         self.0.try_wait().expect("a child can be waited for").is_some()
