@@ -25,4 +25,5 @@ mod release;
 mod reload;
 mod replay;
 mod retries;
+mod structure;
 mod support;

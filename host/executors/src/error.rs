@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-pub(crate) type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an executor stopped. No message holds a record's data or a password.
 #[derive(Debug, thiserror::Error)]
@@ -39,6 +39,14 @@ impl Error {
         match self {
             Error::Engine(remand::Error::Escalated(escalation)) => Some(escalation),
             _ => None,
+        }
+    }
+
+    /// Why the input called `name` cannot be read.
+    pub(crate) fn of_input(name: &str, cause: remand_formats::Error) -> Error {
+        match cause {
+            remand_formats::Error::Mismatch(why) => Error::Mismatch(format!("{name}: {why}")),
+            remand_formats::Error::Unreadable(cause) => Error::environment(name, cause),
         }
     }
 

@@ -1,35 +1,25 @@
-//! The executors behind the `remand` command: files, replays and JetStream, into JSON Lines or
-//! PostgreSQL. They use the library's public API alone.
+//! The executors behind the `remand` command. They use the library's public API alone. This crate
+//! is part of the command, and its API is not stable.
 //!
-//! Each executor is a source and a sink around the one loop in `deliver`. This crate is part of the
-//! command, and its API is not stable.
+//! `delivery` is the one loop, and the contracts of a source and a sink. Each folder in `connector`
+//! keeps one or both of those contracts. A [`Pipeline`] joins them as the config says, and `replay`
+//! sends error rows through the same loop.
 
-mod batch;
-mod cast;
 mod connector;
-mod decode;
-mod deliver;
+mod delivery;
 mod error;
-mod finder;
-mod infer;
-mod input_file;
+mod init;
 mod pipeline;
-mod read;
 mod replay;
-mod saved;
-mod set;
-mod settings;
-mod sink;
+mod run;
+mod section;
+mod url;
 
-pub use connector::file::{IfLoaded, LoadOptions, Loaded, Watcher, load};
-pub use connector::jetstream::consume;
+pub use connector::file::{IfLoaded, LoadOptions, Loaded, Watcher};
 pub use connector::postgres::{check_forward, forward};
-pub use deliver::Counts;
+pub use delivery::Counts;
 pub use error::Error;
-pub use infer::infer_config;
+pub use init::infer_config;
 pub use pipeline::Pipeline;
 pub use replay::{Correction, ReplayOptions, Replayed, replay};
-
-/// The record splitter, for the fuzz targets.
-#[cfg(fuzzing)]
-pub use read::fuzz;
+pub use run::{consume, load};

@@ -1,144 +1,126 @@
-//! One table's `[load]` section, ready to run.
+//! The `[load]` sections of the config, each checked and joined to its connectors.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
 
-use remand::{Config, Engine, ErrorTable};
+use remand::{Config, Size};
+use remand_formats::Settings;
+use serde::Deserialize;
+use serde::de::{self, DeserializeOwned, IgnoredAny};
+use serde_aux::serde_introspection::serde_introspect;
 
-use crate::connector::jsonl::JsonLinesSink;
-use crate::connector::postgres::PostgresSink;
-use crate::decode::{Decoder, Encoding};
+use crate::connector::{AnySink, AnyStream};
+use crate::delivery::{SinkSettings, StreamSettings};
 use crate::error::Result;
-use crate::read::Layout;
-use crate::settings::{PostgresSettings, Settings, SinkSettings};
-use crate::sink::{Mode, Sink};
+use crate::section::Section;
+
+const MAX_RECORD: u64 = 256 << 20;
+const MAX_BATCH: usize = 1_000_000;
 
 /// How one table's records are read, and where they go.
 #[derive(Debug)]
 pub struct Pipeline {
-    pub(crate) config: Config,
-    pub(crate) table: String,
-    pub(crate) settings: Arc<Settings>,
+    pub(crate) section: Section,
+    pub(crate) sink: Box<dyn SinkSettings>,
+    pub(crate) stream: Option<Box<dyn StreamSettings>>,
+}
+
+/// The keys of a section that are not its format's.
+#[derive(Deserialize)]
+struct Ends {
+    max_record: Option<Size>,
+    batch_size: Option<usize>,
+    sink: AnySink,
+    source: Option<AnyStream>,
 }
 
 impl Pipeline {
     /// The pipeline of every `[load]` section.
     pub fn all(config: &Config) -> Result<Vec<Pipeline>> {
-        let pipeline = |(table, settings)| Pipeline {
-            config: config.clone(),
-            table,
-            settings: Arc::new(settings),
+        // `#[serde(flatten)]` would take one pass, and lose the line and the key of each error.
+        sections::<BTreeMap<KnownKey, IgnoredAny>>(config)?;
+        let all = sections::<Settings>(config)?.into_iter().zip(sections::<Ends>(config)?);
+        let join = |((table, format), (_, ends)): ((String, _), (_, _))| {
+            let wrong = |(key, problem)| config.error(&format!("load.{table}.{key}"), problem);
+            Ok(Pipeline::new(config, &table, format, ends).map_err(wrong)?)
         };
-        Ok(Settings::read_all(config)?.into_iter().map(pipeline).collect())
+        all.map(join).collect()
     }
 
     /// The pipeline of `[load.TABLE]`.
     pub fn open(config: &Config, table: &str) -> Result<Pipeline> {
-        let mut all = Settings::read_all(config)?;
-        let Some(settings) = all.remove(table) else {
-            let others = all.into_keys().collect::<Vec<_>>().join(", ");
-            let problem = match others.is_empty() {
-                true => "there is no such section; `remand init` writes one from a file".to_owned(),
-                false => {
-                    format!("there is no such section; the tables that can be loaded are: {others}")
-                }
-            };
-            return Err(config.error(&format!("load.{table}"), problem).into());
+        let mut all = Pipeline::all(config)?;
+        if let Some(found) = all.iter().position(|it| it.table() == table) {
+            return Ok(all.swap_remove(found));
+        }
+        let others = all.iter().map(Pipeline::table).collect::<Vec<_>>().join(", ");
+        let advice = match others.is_empty() {
+            true => "`remand init` writes one from a file".to_owned(),
+            false => format!("the tables that can be loaded are: {others}"),
         };
-        Ok(Pipeline {
+        let problem = format!("there is no such section; {advice}");
+        Err(config.error(&format!("load.{table}"), problem).into())
+    }
+
+    /// Fails with a key of the section, and what is wrong with it.
+    fn new(
+        config: &Config,
+        table: &str,
+        mut format: Settings,
+        Ends { max_record, batch_size, sink, source }: Ends,
+    ) -> Result<Pipeline, (String, String)> {
+        let (sink, stream) = (sink.settings(), source.map(AnyStream::settings));
+        format.max_record = max_record.map_or(format.max_record, Size::bytes);
+        if !(1..=MAX_RECORD).contains(&format.max_record) {
+            return Err(("max_record".into(), "expected 1 B to 256 MiB".into()));
+        } else if batch_size.is_some_and(|it| !(1..=MAX_BATCH).contains(&it)) {
+            return Err(("batch_size".into(), "expected 1 to 1,000,000".into()));
+        }
+        format.complete(stream.is_some())?;
+        let section = Section {
             config: config.clone(),
             table: table.to_owned(),
-            settings: Arc::new(settings),
-        })
+            upsert: sink.fit(&mut format)?,
+            format: Arc::new(format),
+            batch_size,
+            has_stream: stream.is_some(),
+        };
+        Ok(Pipeline { section, sink, stream })
     }
 
     /// The table's name.
     pub fn table(&self) -> &str {
-        &self.table
-    }
-
-    /// Verifies the sink as far as that changes nothing, and describes it.
-    pub fn check_sink(&self) -> Result<String> {
-        let (key, settings) = (self.key("sink"), Arc::clone(&self.settings));
-        match &self.settings.sink {
-            SinkSettings::Jsonl { path } => {
-                self.sink(Mode::DryRun, None).map(|_| path.display().to_string())
-            }
-            SinkSettings::Postgres(sink) => {
-                PostgresSink::new(&self.config, &key, sink, settings, Mode::DryRun, None)?
-                    .check(&self.config, &key)?;
-                Ok(format!("PostgreSQL table {}", sink.table))
-            }
-        }
-    }
-
-    /// The sink's keys, if it is an upsert.
-    pub(crate) fn upsert(&self) -> Option<&PostgresSettings> {
-        match &self.settings.sink {
-            SinkSettings::Postgres(sink) if !sink.key.is_empty() => Some(sink),
-            _ => None,
-        }
-    }
-
-    /// An upsert's key with its version: the columns in which two records must agree for the later
-    /// to take the place of the earlier.
-    pub(crate) fn versioned_key(&self) -> Vec<String> {
-        let upsert = self.upsert().into_iter();
-        upsert.flat_map(|upsert| upsert.key.iter().chain(&upsert.version)).cloned().collect()
-    }
-
-    /// The writers that can have the table's rows. To open all the others would take seconds.
-    pub(crate) fn errors(&self, engine: &Engine) -> ErrorTable {
-        if self.has_stream() { engine.errors() } else { engine.errors().of_writer(&self.table) }
+        &self.section.table
     }
 
     /// Whether the table has a stream to consume.
     pub fn has_stream(&self) -> bool {
-        self.settings.source.is_some()
+        self.stream.is_some()
     }
 
-    pub(crate) fn decoder(&self, layout: Layout) -> std::result::Result<Decoder, String> {
-        let encoding = match self.settings.sink {
-            SinkSettings::Jsonl { .. } => Encoding::JsonLines,
-            SinkSettings::Postgres(_) => Encoding::CopyText,
-        };
-        Decoder::new(Arc::clone(&self.settings), layout, encoding)
+    /// Verifies the sink as far as that changes nothing, and describes it.
+    pub fn check_sink(&self) -> Result<String> {
+        self.sink.check(&self.section)
     }
+}
 
-    pub(crate) fn store(&self) -> PathBuf {
-        self.config.resolve(&self.config.store.path)
+fn sections<T: DeserializeOwned>(config: &Config) -> Result<BTreeMap<String, T>> {
+    #[derive(Deserialize)]
+    struct File<T> {
+        load: Option<BTreeMap<String, T>>,
     }
+    Ok(config.executor_settings::<File<T>>()?.load.unwrap_or_default())
+}
 
-    pub(crate) fn sink_file(&self) -> Option<PathBuf> {
-        match &self.settings.sink {
-            SinkSettings::Jsonl { path } => Some(self.own_file(path)),
-            SinkSettings::Postgres(_) => None,
-        }
-    }
+/// A key of [`Settings`] or of [`Ends`].
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct KnownKey;
 
-    /// The config key of one of this section's settings.
-    pub(crate) fn key(&self, setting: &str) -> String {
-        format!("load.{}.{setting}", self.table)
-    }
-
-    fn own_file(&self, path: &Path) -> PathBuf {
-        let worker = self.config.store.writer.replace('/', "_");
-        self.config.resolve(path.to_string_lossy().replace("{worker}", &worker))
-    }
-
-    pub(crate) fn sink(&self, mode: Mode, engine: Option<&Engine>) -> Result<Box<dyn Sink>> {
-        Ok(match &self.settings.sink {
-            SinkSettings::Jsonl { path } => {
-                Box::new(JsonLinesSink::open(&self.own_file(path), mode, engine.cloned())?)
-            }
-            SinkSettings::Postgres(sink) => Box::new(PostgresSink::new(
-                &self.config,
-                &self.key("sink"),
-                sink,
-                Arc::clone(&self.settings),
-                mode,
-                engine.cloned(),
-            )?),
-        })
+impl<'de> Deserialize<'de> for KnownKey {
+    fn deserialize<D: de::Deserializer<'de>>(from: D) -> Result<KnownKey, D::Error> {
+        static KEYS: LazyLock<Vec<&str>> =
+            LazyLock::new(|| [serde_introspect::<Settings>(), serde_introspect::<Ends>()].concat());
+        let key = String::deserialize(from)?;
+        KEYS.contains(&&*key).then_some(KnownKey).ok_or(de::Error::unknown_field(&key, &KEYS))
     }
 }

@@ -120,11 +120,10 @@ impl Source for Replay {
     }
 
     fn fill(&mut self, project: &mut Project, records: &[Record]) {
-        let absent = "{ name = 'absent', type = 'int', required = true }";
         let wrong = (project.read("remand.toml"))
             .replace("policy.wasm", "wrong.wasm")
             .replace("batch_size", "# batch_size")
-            .replace("columns = [", &format!("columns = [{absent},"));
+            .replace("name = 'amount',", "name = 'amount', from = 'absent', required = true,");
         project.write("wrong.toml", wrong);
         project.write("wrong.wasm", policy::recording_all(records));
         project.write("in.jsonl", lines(records));

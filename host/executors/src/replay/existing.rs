@@ -5,13 +5,13 @@
 
 use std::collections::HashSet;
 
-use crate::batch::Batch;
-use crate::deliver::{Delivery, key_hash};
+use crate::delivery::{Batch, Disposition, Job, key_hash};
 use crate::error::Result;
-use crate::settings::PostgresSettings;
+use crate::section::Upsert;
 
 pub(super) struct ExistingKeys<'a> {
-    columns: &'a [String],
+    /// `None` if there is nothing to look for.
+    upsert: Option<&'a Upsert>,
     /// Keys that this replay has written, whose later records are meant to replace them.
     written: HashSet<u128>,
 }
@@ -24,15 +24,15 @@ pub(super) struct Keyed {
 }
 
 impl<'a> ExistingKeys<'a> {
-    pub(super) fn new(upsert: &'a PostgresSettings) -> ExistingKeys<'a> {
-        ExistingKeys { columns: &upsert.key, written: HashSet::new() }
+    pub(super) fn new(upsert: Option<&'a Upsert>) -> ExistingKeys<'a> {
+        ExistingKeys { upsert, written: HashSet::new() }
     }
 
-    pub(super) fn look_up(&self, delivery: &mut Delivery<'_>, batch: &Batch) -> Result<Vec<Keyed>> {
-        let keyed =
-            (0..batch.items.len()).filter_map(|at| Some((at, batch.key(at, self.columns)?)));
+    pub(super) fn look_up(&self, job: &mut Job<'_>, batch: &Batch) -> Result<Vec<Keyed>> {
+        let Some(Upsert { key, .. }) = self.upsert else { return Ok(Vec::new()) };
+        let keyed = (0..batch.len()).filter_map(|at| Some((at, batch.records.key(at, key)?)));
         let (indexes, keys): (Vec<usize>, Vec<Vec<String>>) = keyed.unzip();
-        let found = delivery.with_sink(|sink| sink.has_keys(&keys))?;
+        let found = job.with_sink(|sink| sink.has_keys(&keys))?;
         let keyed = |((index, key), found): ((usize, Vec<String>), bool)| {
             let key = key_hash(&key);
             Keyed { index, key, exists: found && !self.written.contains(&key) }
@@ -40,9 +40,10 @@ impl<'a> ExistingKeys<'a> {
         Ok(indexes.into_iter().zip(keys).zip(found).map(keyed).collect())
     }
 
-    /// How many rows were replaced, given the records that were written.
-    pub(super) fn replaced(&mut self, keyed: &[Keyed], written: &[usize]) -> u64 {
-        let written = keyed.iter().filter(|record| written.binary_search(&record.index).is_ok());
+    /// How many rows were replaced by a batch that has been delivered.
+    pub(super) fn replaced(&mut self, keyed: &[Keyed], batch: &Batch) -> u64 {
+        let written =
+            keyed.iter().filter(|it| batch.dispositions[it.index] == Disposition::Written);
         written.filter(|record| self.written.insert(record.key) && record.exists).count() as u64
     }
 }

@@ -6,12 +6,9 @@ use std::collections::hash_map::Entry;
 use remand::{Filter, Row};
 
 use super::receipts::{Receipts, has_receipt};
-use crate::connector::file::Checkpoint;
-use crate::deliver::Delivery;
+use crate::connector::file::{Checkpoint, LOADED_AGAIN};
+use crate::delivery::{Job, Mode, Set, Skip};
 use crate::error::Result;
-use crate::finder::Skip;
-use crate::set::Set;
-use crate::sink::Mode;
 
 pub(super) struct History {
     /// With the followups of loads too.
@@ -23,9 +20,9 @@ pub(super) struct History {
 }
 
 impl History {
-    pub(super) fn read(delivery: &mut Delivery<'_>, mut receipts: Receipts) -> Result<History> {
-        let prefix = Checkpoint::key_prefix(delivery.table.name());
-        let saved = delivery.with_sink(|sink| sink.saved_under(&prefix))?;
+    pub(super) fn read(job: &mut Job<'_>, mut receipts: Receipts) -> Result<History> {
+        let prefix = Checkpoint::key_prefix(job.table.name());
+        let saved = job.with_sink(|sink| sink.saved_under(&prefix))?;
         let loads = saved.iter().filter_map(|(key, saved)| {
             let file = key.strip_prefix(&prefix)?;
             Some((file.to_owned(), Checkpoint::read(saved, file)))
@@ -38,13 +35,8 @@ impl History {
     }
 
     /// Tells the store what it has missed. Returns how many of the `open` rows were sent before.
-    pub(super) fn catch_up(
-        &mut self,
-        delivery: &mut Delivery<'_>,
-        open: &Filter,
-        mode: Mode,
-    ) -> Result<u64> {
-        let (errors, Receipts { sent, followup, .. }) = (delivery.engine.errors(), &self.receipts);
+    pub(super) fn catch_up(&mut self, job: &mut Job<'_>, open: &Filter) -> Result<u64> {
+        let (errors, Receipts { sent, followup, .. }) = (job.engine.errors(), &self.receipts);
         let (mut in_sink, mut overtaken, mut recorded) = (Vec::new(), Vec::new(), HashMap::new());
         for row in errors.rows(open) {
             let row = row?;
@@ -53,16 +45,16 @@ impl History {
             } else if let Some((file, Ok(load))) = self.load_of(&row) {
                 let lines = match recorded.entry(file) {
                     Entry::Occupied(lines) => lines.into_mut(),
-                    Entry::Vacant(place) => place.insert(load.recorded_lines(delivery, file)?),
+                    Entry::Vacant(place) => place.insert(load.recorded_lines(job, file)?),
                 };
                 overtaken.extend(load.has_overtaken(&row, lines).then_some(row.id));
             }
         }
-        if mode == Mode::Write {
-            let mut changes = delivery.table.replay();
+        if job.mode == Mode::Write {
+            let mut changes = job.table.replay();
             in_sink.iter().for_each(|row| changes.succeeded(*row));
             changes.commit()?;
-            errors.dismiss(overtaken.iter().copied(), "its file was loaded again")?;
+            errors.dismiss(overtaken.iter().copied(), LOADED_AGAIN)?;
             followup.dismiss_outdated(&errors)?;
         }
         let sent_before = (in_sink.len() + overtaken.len()) as u64;
@@ -84,7 +76,7 @@ impl History {
     }
 
     /// Refuses a row that its file's load may still send.
-    pub(super) fn check_load(&self, row: &Row) -> std::result::Result<(), Skip> {
+    pub(super) fn check_load(&self, row: &Row) -> Result<(), Skip> {
         match self.load_of(row) {
             Some((file, Ok(load))) if load.will_read_again(row) => {
                 Err(format!("the load of {file} is unfinished and will read them again; run it"))

@@ -7,8 +7,7 @@ use std::collections::BTreeMap;
 
 use remand::{Row, RowId, Rows};
 
-use crate::batch::MAX_BYTES;
-use crate::finder::are_read_alike;
+use crate::delivery::{MAX_BYTES, are_read_alike, position};
 
 pub(super) struct InSourceOrder {
     rows: Rows,
@@ -43,7 +42,7 @@ impl Iterator for InSourceOrder {
             let last = self.ahead.last_key_value();
             self.run += u64::from(last.is_none_or(|(_, last)| !are_read_alike(last, &row)));
             self.payload_bytes += size(&row);
-            self.ahead.insert((self.run, row.line.or(row.sequence), row.id), row);
+            self.ahead.insert((self.run, position(&row), row.id), row);
         }
         let (_, row) = self.ahead.pop_first()?;
         self.payload_bytes -= size(&row);

@@ -9,11 +9,8 @@ use remand::{Row, RowId};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::deliver::{Delivery, Followup};
+use crate::delivery::{Followup, Job, Saved, Set, position, reading};
 use crate::error::{Error, Result};
-use crate::saved::{READING, load_of, new_id};
-use crate::set::Set;
-use crate::sink::Saved;
 
 /// A hash keeps 96 bits, which a trillion records do not exhaust.
 const SPARED_BITS: u32 = 32;
@@ -37,11 +34,11 @@ enum Stored {
 }
 
 pub(super) fn receipt(row: &Row) -> u128 {
-    let load = row.attributes.get(READING).map(|reading| load_of(reading));
+    let load = reading::of(row).map(reading::load_of);
     let is_ours = load.is_some() || row.operator.as_deref() == Some("consume");
     match row.payload_sha256().filter(|_| is_ours) {
         Some(sha256) => {
-            let record = serde_json::json!([row.source, load, row.line.or(row.sequence), sha256]);
+            let record = serde_json::json!([row.source, load, position(row), sha256]);
             xxh3_128(record.to_string().as_bytes()) >> SPARED_BITS
         }
         None => Set::number_of(row.id),
@@ -54,12 +51,12 @@ pub(super) fn has_receipt(receipts: &Set, row: &Row) -> bool {
 
 impl Receipts {
     /// Those of all the table's replays, and those under `own_key` by themselves.
-    pub(super) fn read(delivery: &mut Delivery<'_>, own_key: &str) -> Result<(Receipts, Receipts)> {
+    pub(super) fn read(job: &mut Job<'_>, own_key: &str) -> Result<(Receipts, Receipts)> {
         // Read by itself first, which waits for a commit that a killed replay has left under way.
-        let own = delivery.with_sink(|sink| sink.saved(own_key))?;
+        let own = job.with_sink(|sink| sink.saved(own_key))?;
         let own = own.as_ref().map(Receipts::of).transpose()?.unwrap_or_default();
-        let prefix = key_prefix(delivery.table.name());
-        let pages = delivery.with_sink(|sink| sink.saved_under(&prefix))?;
+        let prefix = Receipts::key(job.table.name(), "");
+        let pages = job.with_sink(|sink| sink.saved_under(&prefix))?;
         let pages =
             pages.iter().map(|(_, saved)| Receipts::of(saved)).collect::<Result<Vec<_>>>()?;
         let all =
@@ -96,10 +93,10 @@ impl Receipts {
 
     /// A key that no other page has.
     pub(super) fn page_key(table: &str) -> String {
-        key_prefix(table) + "page " + &new_id()
+        Receipts::key(table, &format!("page {}", reading::new_id()))
     }
-}
 
-fn key_prefix(table: &str) -> String {
-    format!("replay {table} ")
+    pub(super) fn key(table: &str, name: &str) -> String {
+        format!("replay {table} {name}")
+    }
 }

@@ -6,8 +6,8 @@ use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use super::options::ReplayOptions;
+use crate::delivery::{Batch, Disposition, Skip};
 use crate::error::Error;
-use crate::finder::Skip;
 
 /// How a replay went. `replayed = resolved + failed`.
 #[derive(Debug, Default, Serialize)]
@@ -28,7 +28,7 @@ pub struct Replayed {
     /// Rows that were dismissed, because a later record of their key was written.
     pub outdated: u64,
     /// How many failed with each code and first bad column.
-    #[serde(serialize_with = "causes")]
+    #[serde(serialize_with = "failures")]
     pub failed_because: BTreeMap<(&'static str, Option<String>), u64>,
     /// How many were skipped for each reason.
     #[serde(serialize_with = "reasons")]
@@ -38,12 +38,12 @@ pub struct Replayed {
     pub stopped: Option<Error>,
 }
 
-fn causes<S: Serializer>(
-    causes: &BTreeMap<(&'static str, Option<String>), u64>,
+fn failures<S: Serializer>(
+    failures: &BTreeMap<(&'static str, Option<String>), u64>,
     to: S,
 ) -> Result<S::Ok, S::Error> {
     to.collect_seq(
-        causes
+        failures
             .iter()
             .map(|((code, column), rows)| json!({ "code": code, "column": column, "rows": rows })),
     )
@@ -58,6 +58,17 @@ impl Replayed {
     pub(super) fn skip(&mut self, why: Skip) {
         self.skipped += 1;
         *self.skipped_because.entry(why).or_default() += 1;
+    }
+
+    pub(super) fn count_failures(&mut self, batch: &Batch) {
+        use Disposition::{Dropped, Escalated, Recorded};
+        let has_failed =
+            |at: &usize| matches!(batch.dispositions[*at], Dropped | Recorded(_) | Escalated);
+        for (code, column) in
+            (0..batch.len()).filter(has_failed).filter_map(|at| batch.kind_of_failure(at))
+        {
+            *self.failed_because.entry((code, column.map(str::to_owned))).or_default() += 1;
+        }
     }
 
     /// Counts the corrections that met no row.

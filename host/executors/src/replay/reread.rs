@@ -1,13 +1,11 @@
 //! A row's record from its file or stream, when the row does not hold all of it.
 
-use remand::Row;
+use remand::{Row, Size};
+use remand_formats::{Layout, Records};
 
-use crate::connector::jetstream::Archive;
-use crate::finder::Skip;
-use crate::input_file::InputFile;
+use crate::connector::file::InputFile;
+use crate::delivery::{Archive, Skip};
 use crate::pipeline::Pipeline;
-use crate::read::{Flaw, Layout, Records};
-use crate::settings::{Charset, Settings, SourceSettings};
 
 pub(super) struct Rereader<'a> {
     pipeline: &'a Pipeline,
@@ -15,7 +13,7 @@ pub(super) struct Rereader<'a> {
     /// one pass finds them all.
     reread: Option<(String, Records, u64)>,
     /// Connected when first needed. After a failure it is not tried for each row again.
-    archive: Option<Result<Archive, Skip>>,
+    archive: Option<Result<Box<dyn Archive>, Skip>>,
 }
 
 impl<'a> Rereader<'a> {
@@ -40,11 +38,11 @@ impl<'a> Rereader<'a> {
             _ => self.open(name, layout).ok_or_else(gone)?,
         };
         let found = loop {
-            match records.next() {
+            match records.read() {
                 Ok(Some(record)) if record.line < line => {}
-                Ok(Some(record)) if record.line == line => match record.flaw {
-                    Some(Flaw::TooLarge { len, .. }) if len == row.payload_len => {
-                        let max = self.pipeline.settings.max_record;
+                Ok(Some(record)) if record.line == line => match record.whole() {
+                    Some(whole) if whole.len == row.payload_len => {
+                        let max = Size::from(self.pipeline.section.format.max_record);
                         break Err(format!("they are still larger than max_record ({max})"));
                     }
                     _ if row.is_original(record.bytes) => break Ok(record.bytes.to_vec()),
@@ -58,31 +56,24 @@ impl<'a> Rereader<'a> {
     }
 
     fn fetch(&mut self, row: &Row, sequence: u64) -> Result<Vec<u8>, Skip> {
-        let pipeline = self.pipeline;
-        let stream = match &pipeline.settings.source {
-            Some(SourceSettings::Jetstream(it)) if row.source.as_ref() == Some(&it.stream) => it,
-            _ => return Err("their stream is not this table's source".into()),
-        };
+        let Pipeline { section, stream, .. } = self.pipeline;
+        let stream = stream.as_ref().filter(|it| row.source.as_deref() == Some(it.name()));
+        let stream = stream.ok_or("their stream is not this table's source")?;
         let unreadable = |cause| format!("their stream cannot be read: {cause}");
         let archive = self.archive.take();
-        let mut archive =
-            archive.unwrap_or_else(|| Archive::connect(pipeline, stream).map_err(unreadable));
+        let mut archive = archive.unwrap_or_else(|| stream.archive(section).map_err(unreadable));
         let message = match &mut archive {
             Ok(archive) => archive.message(sequence).map_err(unreadable),
             Err(why) => Err(why.clone()),
         };
         self.archive = Some(message.as_ref().map_err(Skip::clone).and(archive));
         let original = message?.filter(|message| row.is_original(message));
-        original.ok_or_else(|| format!("{} no longer has their message", stream.stream))
+        original.ok_or_else(|| format!("{} no longer has their message", stream.name()))
     }
 
     fn open(&self, name: &str, layout: &Layout) -> Option<Records> {
-        let file = InputFile::unplaced(&self.pipeline.config.resolve(name))
-            .ok()
-            .filter(|file| file.size.is_some())?;
-        let encoding = Charset::try_from(layout.encoding.clone()).ok();
-        let settings =
-            Settings { encoding, compression: None, ..Settings::clone(&self.pipeline.settings) };
-        Some(Records::in_layout(file.text(&settings).ok()?, layout, &settings))
+        let section = &self.pipeline.section;
+        let file = InputFile::unplaced(&section.config.resolve(name)).ok()?;
+        file.size.and_then(|_| file.reopen(layout, &section.format).ok())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use remand::{Filter, Row};
+use remand::{Field, Filter, Row};
 use remand_executors::Correction;
 use remand_terminal::defused;
 use serde::Serialize;
@@ -14,19 +14,22 @@ use crate::text::{place, utc};
 
 /// Without the mark, Excel does not take a file for UTF-8.
 pub(super) const BOM: &[u8] = b"\xEF\xBB\xBF";
-const CSV_HEADER: [&str; 11] = [
-    "id",
-    "time",
-    "table",
-    "status",
-    "code",
-    "columns",
-    "where",
-    "message",
-    "whole",
-    "payload",
-    "payload_base64",
+
+/// The columns of a CSV export that are for reading. Each is the row's [`Field`] of that name, unless
+/// a spreadsheet's user is better served by another spelling.
+const FOR_READING: [(&str, Option<Spelling>); 8] = [
+    ("id", None),
+    ("time", Some(|row| utc(row.id.time()))),
+    ("table", None),
+    ("status", None),
+    ("code", None),
+    ("columns", Some(|row| row.columns.iter().map(|it| &*it.name).collect::<Vec<_>>().join(", "))),
+    ("where", Some(place)),
+    ("message", None),
 ];
+const FOR_CORRECTING: [&str; 3] = ["whole", "payload", "payload_base64"];
+
+type Spelling = fn(&Row) -> String;
 
 /// The form of an export.
 #[derive(Debug, Clone, Copy)]
@@ -67,7 +70,8 @@ fn write_json(value: &impl Serialize, mut to: impl Write) -> Result<()> {
 fn write_csv(rows: impl Iterator<Item = Result<Row>>, mut to: impl Write) -> Result<()> {
     to.write_all(BOM).map_err(Error::Output)?;
     let mut csv = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(to);
-    csv.write_record(CSV_HEADER).map_err(output_error)?;
+    let header = FOR_READING.iter().map(|(name, _)| name).chain(&FOR_CORRECTING);
+    csv.write_record(header).map_err(output_error)?;
     for row in rows {
         csv.write_record(csv_cells(&row?)).map_err(output_error)?;
     }
@@ -83,15 +87,10 @@ fn output_error(error: csv::Error) -> Error {
 }
 
 fn csv_cells(row: &Row) -> impl Iterator<Item = String> {
-    let for_reading = [
-        row.id.to_string(),
-        utc(row.id.time()),
-        row.table.clone(),
-        row.status.to_string(),
-        row.code.clone(),
-        row.columns.iter().map(|column| &*column.name).collect::<Vec<_>>().join(", "),
-        place(row),
-        row.message.replace('\0', "\\0"),
-    ];
-    for_reading.map(|cell| defused(&cell)).into_iter().chain(Correction::csv_cells(row))
+    let text = |name| Field::named(name)?.text(row).map(String::from);
+    let for_reading = FOR_READING.map(|(name, spelling)| {
+        let cell = spelling.map(|spell| spell(row)).or_else(|| text(name)).unwrap_or_default();
+        defused(&cell.replace('\0', "\\0"))
+    });
+    for_reading.into_iter().chain(Correction::csv_cells(row))
 }

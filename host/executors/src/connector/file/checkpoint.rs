@@ -3,17 +3,13 @@
 //! from the checkpoints of earlier releases.
 
 use remand::{Mark, Row};
+use remand_formats::Record;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::sample::Sample;
-use crate::batch::State;
-use crate::deliver::{Delivery, Followup, Part};
+use crate::delivery::{Batch, Disposition, Followup, Job, Part, Saved, Set, reading};
 use crate::error::{Error, Result};
-use crate::read::Record;
-use crate::saved::{READING, load_of};
-use crate::set::Set;
-use crate::sink::Saved;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
@@ -106,19 +102,19 @@ impl Place {
 }
 
 impl Load {
-    pub(super) fn add(&mut self, Part { batch, records, .. }: &Part<'_>) {
-        let mut recorded = Vec::new();
-        for index in records.clone() {
-            let item = &batch.items[index];
-            if let State::Ready(_) = item.state {
-                self.first_written.get_or_insert_with(|| xxh3_64(batch.original(index)));
-                self.sample.offer(batch.original(index));
+    pub(super) fn add(&mut self, part: &Part<'_>) {
+        let (Batch { records, envelopes, .. }, mut recorded) = (part.batch, Vec::new());
+        for (index, disposition) in part.dispositions() {
+            if disposition == Disposition::Written {
+                self.first_written.get_or_insert_with(|| xxh3_64(records.original(index)));
+                self.sample.offer(records.original(index));
             } else {
                 self.spent.failures += 1;
-                recorded.extend(matches!(item.state, State::Recorded(_)).then_some(item.position));
+                let has_row = matches!(disposition, Disposition::Recorded(_));
+                recorded.extend(has_row.then_some(envelopes[index].position));
             }
         }
-        self.spent.records += records.len() as u64;
+        self.spent.records += part.records.len() as u64;
         if let Some(so_far) = &mut self.recorded {
             so_far.lines.extend(recorded.into_iter().map(u128::from));
         }
@@ -149,12 +145,12 @@ impl Checkpoint {
     }
 
     /// All the lines that its load lists as recorded.
-    pub(crate) fn recorded_lines(&self, delivery: &mut Delivery<'_>, file: &str) -> Result<Set> {
+    pub(crate) fn recorded_lines(&self, job: &mut Job<'_>, file: &str) -> Result<Set> {
         let Some(recorded) = &self.load.recorded else { return Ok(Set::default()) };
         let mut lines: Vec<u128> = recorded.lines.iter().collect();
         for page in 0..recorded.pages {
-            let key = Checkpoint::page_key(delivery.table.name(), file, page);
-            let saved = delivery.with_sink(|sink| sink.saved(&key))?;
+            let key = Checkpoint::page_key(job.table.name(), file, page);
+            let saved = job.with_sink(|sink| sink.saved(&key))?;
             let page = saved.and_then(|saved| Set::try_from(saved.checkpoint).ok());
             lines.extend(page.ok_or_else(|| damaged(file))?.iter());
         }
@@ -165,7 +161,7 @@ impl Checkpoint {
     /// the row open. `recorded` are this load's [`recorded_lines`](Self::recorded_lines).
     pub(crate) fn has_overtaken(&self, row: &Row, recorded: &Set) -> bool {
         let Load { id, supersedes, recorded: listed, .. } = &self.load;
-        if row.attributes.get(READING).is_some_and(|reading| load_of(reading) == id) {
+        if reading::of(row).map(reading::load_of) == Some(id) {
             let settled = listed.as_ref().map_or(0..0, |listed| listed.since_line..self.place.line);
             return row
                 .line

@@ -1,13 +1,13 @@
 //! How a file compares with the one that was loaded under its name.
 
+use remand_formats::Opened;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::checkpoint::{Checkpoint, Place};
+use super::input::InputFile;
 use super::sample::loose_hash;
-use crate::error::{Error, Result};
-use crate::input_file::InputFile;
-use crate::pipeline::Pipeline;
-use crate::read::Opened;
+use crate::error::Result;
+use crate::section::Section;
 
 pub(super) enum Likeness {
     Same,
@@ -32,20 +32,20 @@ impl Likeness {
         file: &InputFile,
         content: &str,
         last: &Checkpoint,
-        pipeline: &Pipeline,
+        section: &Section,
     ) -> Result<Likeness> {
         if content == last.content {
             return Ok(Likeness::Same);
         } else if last.place.records == 0 {
             return Ok(Likeness::SameUntil(Place::default()));
         }
-        let Opened { mut records, layout, .. } = file.open(&pipeline.settings)?;
+        let Opened { mut records, layout, .. } = file.open(&section.format)?;
         let mut unseen = last.load.sample.hashes.clone();
         unseen.sort_unstable();
         unseen.dedup();
         let (sampled, mut has_first, mut place) = (unseen.len(), false, Place::default());
-        while let Some(record) = records.next().map_err(|cause| file.unreadable(cause))? {
-            if record.is_blank() && pipeline.settings.skip_blank_rows {
+        while let Some(record) = records.read().map_err(|cause| file.unreadable(cause))? {
+            if record.is_blank() && section.format.skip_blank_rows {
                 continue;
             }
             let before = place;
@@ -54,8 +54,8 @@ impl Likeness {
                 if place.prefix == last.place.prefix {
                     return Ok(Likeness::SameUntil(place));
                 } else if let Some(cut) = loaded_start(record.bytes, before, last) {
-                    let decoder = pipeline.decoder(layout).map_err(Error::Mismatch)?;
-                    let key = |record| decoder.key(record, &[], &pipeline.upsert()?.key);
+                    let decoder = section.decoder(layout)?;
+                    let key = |record| decoder.key(record, &section.upsert.as_ref()?.key);
                     let has_same_key = key(cut).is_some_and(|cut| Some(cut) == key(record.bytes));
                     return Ok(Likeness::Cut { place, line: record.line, has_same_key });
                 }

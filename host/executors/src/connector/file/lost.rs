@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use remand::{Attempts, Class, Failure, Filter, Outcome, RowId};
+use remand_formats::HeldRecords;
 
 use super::checkpoint::Checkpoint;
-use crate::batch::{Batch, Provenance};
-use crate::deliver::{Delivery, Followup, check_shutdown, key_hash};
+use super::input::InputFile;
+use crate::delivery::{Batch, Followup, Job, Provenance, Set, check_shutdown, key_hash};
 use crate::error::Result;
-use crate::input_file::InputFile;
-use crate::set::Set;
 
 pub(super) struct LostRows {
     /// The lines that the checkpoint lists, and the store has no row for.
@@ -22,15 +21,13 @@ pub(super) struct LostRows {
 }
 
 impl LostRows {
-    pub(super) fn find(delivery: &mut Delivery<'_>, file: &str, last: &Checkpoint) -> Result<Self> {
-        let table = delivery.table.name().to_owned();
-        let rows = delivery.errors.rows(&Filter::new().table(&table).source(file));
+    pub(super) fn find(job: &mut Job<'_>, file: &str, last: &Checkpoint) -> Result<Self> {
+        let rows = job.errors.rows(&Filter::new().table(job.table.name()).source(file));
         let line = |row: remand::Row| row.line.filter(|_| last.load.has_row(&row)).map(u128::from);
-        let kept: Set = rows
-            .filter_map(|row| row.map(line).transpose())
-            .collect::<std::result::Result<_, _>>()?;
+        let kept: Set =
+            rows.filter_map(|row| row.map(line).transpose()).collect::<Result<_, _>>()?;
 
-        let lines = last.recorded_lines(delivery, file)?;
+        let lines = last.recorded_lines(job, file)?;
         let lines = lines.iter().filter(|line| !kept.contains(*line)).collect();
         let unlisted_before =
             last.load.recorded.as_ref().map_or(last.place.line, |it| it.since_line);
@@ -64,21 +61,22 @@ impl LostRows {
     /// touched, since a replay knows which of them it has had in the meantime.
     pub(super) fn recover(
         &self,
-        delivery: &Delivery<'_>,
+        job: &Job<'_>,
         file: &InputFile,
         from: &Arc<Provenance>,
-        (end, key_columns): (u64, &[String]),
+        end: u64,
     ) -> Result<u64> {
-        let mut records = file.open(&from.decoder.settings)?.records;
+        let (mut records, columns) =
+            (file.open(&job.section.format)?.records, job.section.versioned_key());
         let (mut made, mut by_key, mut outdated) = (0, HashMap::<_, Vec<_>>::new(), Vec::new());
         let key = |record: &[u8]| {
-            let key = (!key_columns.is_empty()).then(|| from.decoder.key(record, &[], key_columns));
+            let key = (!columns.is_empty()).then(|| from.decoder.key(record, &columns));
             key.flatten().map(|key| key_hash(&key))
         };
-        while let Some(record) = records.next().map_err(|cause| file.unreadable(cause))?
+        while let Some(record) = records.read().map_err(|cause| file.unreadable(cause))?
             && record.line < end
         {
-            check_shutdown(delivery.engine)?;
+            check_shutdown(job.engine)?;
             if self.kept.contains(record.line) {
                 continue;
             }
@@ -87,18 +85,20 @@ impl LostRows {
             if !is_listed && !is_suspect && by_key.is_empty() {
                 continue;
             }
-            let mut batch = Batch::new(Arc::clone(from));
-            batch.push_split(&record);
-            let failure = match batch.rejection(0) {
-                Some((failure, _)) if is_listed || is_suspect => failure,
+            let mut held = HeldRecords::default();
+            held.push(&record);
+            let decode = remand_formats::Batch::decoding(Arc::clone(&from.decoder), held);
+            let batch = Batch::of(from, decode(), [record.line]);
+            let failure = match batch.failure(0) {
+                Some(failure) if is_listed || is_suspect => failure,
                 Some(_) => continue,
-                None if is_listed => batch.describe(0, unknown_cause(), std::iter::empty()),
+                None if is_listed => batch.describe(0, unknown_cause()),
                 None => {
                     outdated.extend(key(record.bytes).and_then(|key| by_key.remove(&key)));
                     continue;
                 }
             };
-            if let Some(row) = record_again(delivery, failure)? {
+            if let Some(row) = record_again(job, failure)? {
                 made += 1;
                 key(record.bytes)
                     .into_iter()
@@ -106,16 +106,16 @@ impl LostRows {
             }
         }
         let outdated = outdated.into_iter().flatten().collect();
-        Followup { outdated, ..Followup::default() }.dismiss_outdated(&delivery.errors)?;
+        Followup { outdated, ..Followup::default() }.dismiss_outdated(&job.errors)?;
         Ok(made)
     }
 }
 
 /// There is nothing to retry, so a policy that asks for that runs out of attempts.
-fn record_again(delivery: &Delivery<'_>, failure: Failure<'_>) -> Result<Option<RowId>> {
-    let (failure, mut attempts) = (delivery.sign(failure), Attempts::new());
+fn record_again(job: &Job<'_>, failure: Failure<'_>) -> Result<Option<RowId>> {
+    let (failure, mut attempts) = (job.sign(failure), Attempts::new());
     loop {
-        match delivery.table.handle(&failure, &mut attempts)? {
+        match job.table.handle(&failure, &mut attempts)? {
             Outcome::Retry(_) => {}
             Outcome::Dropped => return Ok(None),
             Outcome::Recorded(row) => return Ok(Some(row)),

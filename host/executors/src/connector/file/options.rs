@@ -1,6 +1,6 @@
 //! What the caller of a load says, and is told.
 
-use crate::deliver::Counts;
+use crate::delivery::Counts;
 
 /// How to run a load.
 #[derive(Debug, Clone, Copy, Default)]

@@ -6,8 +6,8 @@ use super::checkpoint::{Checkpoint, Load, Place, Recorded, Spent};
 use super::likeness::Likeness;
 use super::options::{IfLoaded, LoadOptions};
 use super::supersede::Superseded;
+use crate::delivery::reading::new_id;
 use crate::error::{Error, Result};
-use crate::saved::new_id;
 
 pub(super) struct Start {
     /// Records that start before this line are passed over.

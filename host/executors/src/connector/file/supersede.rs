@@ -3,16 +3,16 @@
 
 use std::collections::HashMap;
 
-use remand::{ErrorTable, Filter, Row, RowId, Status};
+use remand::{Filter, RowId, Status};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::checkpoint::Load;
-use crate::batch::Provenance;
-use crate::deliver::key_hash;
+use super::input::InputFile;
+use crate::delivery::{Job, Provenance, Readback, key_hash};
 use crate::error::Result;
-use crate::finder::Finder;
-use crate::input_file::InputFile;
-use crate::pipeline::Pipeline;
+
+/// The note on a row that a later load has taken the place of.
+pub(crate) const LOADED_AGAIN: &str = "its file was loaded again";
 
 /// Which rows of the earlier load the new one takes the place of.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,8 +27,7 @@ pub(super) enum Superseded {
 }
 
 pub(super) struct EarlierRows<'a> {
-    pub(super) pipeline: &'a Pipeline,
-    pub(super) errors: &'a ErrorTable,
+    pub(super) job: &'a Job<'a>,
     pub(super) file: &'a InputFile,
     pub(super) load: &'a Load,
 }
@@ -36,12 +35,13 @@ pub(super) struct EarlierRows<'a> {
 impl EarlierRows<'_> {
     /// Returns how many rows were dismissed, and how many stay open.
     pub(super) fn dismiss(&self, which: Superseded, from: &Provenance) -> Result<(u64, u64)> {
-        let open = Filter::new().table(&self.pipeline.table).status(Status::Open);
-        let rows = self.errors.rows(&open.source(&self.file.name).newest_first());
+        let Job { section, errors, .. } = self.job;
+        let open = Filter::new().table(&section.table).status(Status::Open);
+        let rows = errors.rows(&open.source(&self.file.name).newest_first());
         let (mut superseded, mut by_hash, mut all) = (Vec::new(), HashMap::<_, Vec<_>>::new(), 0);
-        let (mut finder, columns) = (Finder::new(self.pipeline), self.pipeline.versioned_key());
+        let (mut readback, columns) = (Readback::new(section, errors), section.versioned_key());
         for row in rows {
-            let row: Row = row?;
+            let row = row?;
             if !self.load.has_row(&row) {
                 break;
             }
@@ -49,7 +49,7 @@ impl EarlierRows<'_> {
             match which {
                 Superseded::FromLine(line) if row.line >= Some(line) => superseded.push(row.id),
                 Superseded::None | Superseded::FromLine(_) => {}
-                Superseded::ByKey { keyless } => match finder.key(&row, &columns) {
+                Superseded::ByKey { keyless } => match readback.key(&row, &columns) {
                     Some((_, key)) => by_hash.entry(key_hash(&key)).or_default().push(row.id),
                     None if keyless => superseded.push(row.id),
                     None => {
@@ -61,22 +61,22 @@ impl EarlierRows<'_> {
             }
         }
         superseded.extend(self.found_in_file(by_hash, &columns, from)?);
-        let dismissed = self.errors.dismiss(superseded, "its file was loaded again")?;
+        let dismissed = errors.dismiss(superseded, LOADED_AGAIN)?;
         Ok((dismissed, all - dismissed))
     }
 
     fn found_in_file(
         &self,
         mut by_hash: HashMap<u128, Vec<RowId>>,
-        columns: &[String],
+        columns: &[usize],
         from: &Provenance,
     ) -> Result<Vec<RowId>> {
         let (mut records, mut found) =
-            (self.file.open(&self.pipeline.settings)?.records, Vec::new());
+            (self.file.open(&self.job.section.format)?.records, Vec::new());
         while !by_hash.is_empty()
-            && let Some(record) = records.next().map_err(|cause| self.file.unreadable(cause))?
+            && let Some(record) = records.read().map_err(|cause| self.file.unreadable(cause))?
         {
-            let key = from.decoder.key(record.bytes, &[], columns);
+            let key = from.decoder.key(record.bytes, columns);
             let hash = key.map_or_else(|| xxh3_128(record.bytes), |key| key_hash(&key));
             found.extend(by_hash.remove(&hash).unwrap_or_default());
         }

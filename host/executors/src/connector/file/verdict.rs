@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use remand::{ErrorTable, Filter, Status};
+use remand::{Filter, Status};
 
-use super::checkpoint::Load;
+use super::checkpoint::{Checkpoint, Load};
+use crate::delivery::Job;
 use crate::error::Result;
 
 /// The files of a command, each under the run that loaded it. A run fails if none of its files had a
@@ -30,16 +31,17 @@ impl Verdict {
     pub(super) fn passed_over(
         &mut self,
         file: &str,
-        (load, records): (&Load, u64),
-        (errors, table): (&ErrorTable, &str),
+        Checkpoint { load, place, .. }: &Checkpoint,
+        Job { errors, table, .. }: &Job<'_>,
     ) -> Result<()> {
         let stands = || -> Result<bool> {
-            let open = Filter::new().table(table).status(Status::Open).source(file).newest_first();
+            let open =
+                Filter::new().table(table.name()).status(Status::Open).source(file).newest_first();
             let newest = errors.rows(&open).next().transpose()?;
             Ok(newest.is_some_and(|row| load.has_row(&row)))
         };
         if load.first_written.is_some() || stands()? {
-            self.loaded(file, load, records);
+            self.loaded(file, load, place.records);
         }
         Ok(())
     }

@@ -6,13 +6,13 @@ use serde_json::json;
 use tokio::runtime::Runtime;
 
 use super::connection::{Connection, code, runtime};
+use super::settings::JetStreamSettings;
+use crate::delivery::Archive;
 use crate::error::{Error, Result};
-use crate::pipeline::Pipeline;
-use crate::settings::JetStreamSettings;
+use crate::section::Section;
 
-/// Reads a stream without a consumer, so it changes nothing on the broker. Its calls block, and
-/// fail if the broker falls silent.
-pub(crate) struct Archive {
+/// Reads a stream without a consumer.
+pub(super) struct StreamArchive {
     connection: Connection,
     endpoint: String,
     runtime: Runtime,
@@ -30,16 +30,16 @@ struct Stored {
     data: String,
 }
 
-impl Archive {
-    pub(crate) fn connect(pipeline: &Pipeline, settings: &JetStreamSettings) -> Result<Archive> {
+impl StreamArchive {
+    pub(super) fn connect(section: &Section, settings: &JetStreamSettings) -> Result<Self> {
         let runtime = runtime()?;
-        let connection = runtime.block_on(Connection::open(pipeline, settings))?;
-        Ok(Archive { connection, endpoint: format!("STREAM.MSG.GET.{}", settings.stream), runtime })
+        let connection = runtime.block_on(Connection::open(section, settings))?;
+        Ok(Self { connection, endpoint: format!("STREAM.MSG.GET.{}", settings.stream), runtime })
     }
+}
 
-    /// The message at `sequence`, or `None` if the broker no longer has it. A stream that was made
-    /// anew has other messages under the old numbers.
-    pub(crate) fn message(&mut self, sequence: u64) -> Result<Option<Vec<u8>>> {
+impl Archive for StreamArchive {
+    fn message(&mut self, sequence: u64) -> Result<Option<Vec<u8>>> {
         let request = json!({ "seq": sequence });
         match self.runtime.block_on(self.connection.call(&self.endpoint, &request)) {
             Ok(Answer { message }) => BASE64_STANDARD

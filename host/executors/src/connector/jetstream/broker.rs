@@ -9,10 +9,12 @@ use super::connection::Connection;
 use super::consumer::Consumer;
 use super::fetcher::{Fetched, Fetcher};
 use super::hand::Hand;
-use crate::batch::Provenance;
+use super::settings::JetStreamSettings;
+use crate::delivery::Provenance;
 use crate::error::{Error, Result};
-use crate::pipeline::Pipeline;
-use crate::settings::JetStreamSettings;
+use crate::section::Section;
+
+const BATCH_SIZE: usize = 2000;
 
 pub(super) struct Broker {
     connection: Connection,
@@ -24,15 +26,15 @@ pub(super) struct Broker {
 
 impl Broker {
     pub(super) async fn connect(
-        pipeline: &Pipeline,
+        section: &Section,
         settings: &JetStreamSettings,
         from: Arc<Provenance>,
-        batch_size: usize,
     ) -> Result<Broker> {
-        let connection = Connection::open(pipeline, settings).await?;
+        let connection = Connection::open(section, settings).await?;
         let (consumer, stream, info) =
-            Consumer::join(connection.clone(), pipeline, settings).await?;
+            Consumer::join(connection.clone(), section, settings).await?;
         let (consumer, hand) = (Arc::new(consumer), Hand::default());
+        let batch_size = section.batch_size.unwrap_or(BATCH_SIZE);
         let fetcher =
             Fetcher::new(Arc::clone(&consumer), (stream, info), hand.clone(), from, batch_size)
                 .await?;

@@ -12,9 +12,9 @@ use tokio::runtime::Runtime;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
+use super::settings::JetStreamSettings;
 use crate::error::{Error, Result};
-use crate::pipeline::Pipeline;
-use crate::settings::JetStreamSettings;
+use crate::section::Section;
 
 /// How long the broker may be silent.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -99,17 +99,16 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) async fn open(
-        pipeline: &Pipeline,
+        section: &Section,
         settings: &JetStreamSettings,
     ) -> Result<Connection> {
-        let key = pipeline.key("source");
-        let urls = settings.url_env.read(&pipeline.config, &key)?;
+        let urls = settings.url_env.read(&section.config, &section.key("source"))?;
         let servers: Option<Vec<ServerAddr>> =
             urls.split(',').map(|url| url.trim().parse().ok()).collect();
         let servers = servers.ok_or_else(|| {
             let variable = &settings.url_env.0;
-            let problem = format!("{variable} holds no NATS URL; expected nats://HOST:4222");
-            pipeline.config.error(&key, problem)
+            section
+                .error("source", format!("{variable} holds no NATS URL; expected nats://HOST:4222"))
         })?;
         let listener = Arc::new(Listener::default());
         let refusal = listener.refusal.subscribe();

@@ -11,10 +11,10 @@ use serde_json::json;
 use tokio::sync::Mutex;
 
 use super::connection::{Connection, Unanswered, code};
+use super::settings::JetStreamSettings;
 use super::terms::Terms;
 use crate::error::{Error, Result};
-use crate::pipeline::Pipeline;
-use crate::settings::JetStreamSettings;
+use crate::section::Section;
 
 const DEFAULT_ACK_WAIT: Duration = Duration::from_secs(30);
 /// Over all workers. Each bounds its own share, so this only must not be in their way.
@@ -90,10 +90,10 @@ impl Consumer {
     /// Finds the consumer or makes it, and refuses one that a worker cannot work under.
     pub(super) async fn join(
         connection: Connection,
-        pipeline: &Pipeline,
+        section: &Section,
         settings: &JetStreamSettings,
     ) -> Result<(Consumer, StreamInfo, ConsumerInfo)> {
-        let wrong = |problem| Error::from(pipeline.config.error(&pipeline.key("source"), problem));
+        let wrong = |problem| section.error("source", problem);
         let unusable = |what: &str, name: &str, why: Unanswered| {
             let problem = format!("the {what} `{name}` cannot be used: {why}");
             match &why {
@@ -102,7 +102,7 @@ impl Consumer {
                 _ => Error::environment("NATS", problem),
             }
         };
-        let (stream, name) = (settings.stream.clone(), settings.consumer_name(&pipeline.table));
+        let (stream, name) = (settings.stream.clone(), settings.consumer_name(&section.table));
         if let Some(problem) = settings.misnaming() {
             return Err(wrong(problem));
         }

@@ -1,12 +1,11 @@
 //! The rows that a message has from its earlier deliveries, such as one at which it escalated.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use remand::{ErrorTable, Filter, RowId, Status};
 
-use crate::batch::{Batch, State};
+use crate::delivery::{Batch, Disposition, Part, has_record};
 use crate::error::Result;
 
 /// How far the broker's clock may be ahead of a worker's.
@@ -26,7 +25,8 @@ impl EarlierRows {
     /// Also leaves out the messages that a replay has sent. No row is older than its message, so
     /// only those since `published` are read.
     pub(super) fn find(
-        (errors, table): (&ErrorTable, &str),
+        errors: &ErrorTable,
+        table: &str,
         batch: &mut Batch,
         published: SystemTime,
     ) -> Result<EarlierRows> {
@@ -35,18 +35,19 @@ impl EarlierRows {
         for row in errors.rows(&Filter::new().table(table).source(&batch.from.source).since(since))
         {
             let row = row?;
-            let at = |sequence| batch.items.binary_search_by_key(&sequence, |it| it.position).ok();
+            let at =
+                |sequence| batch.envelopes.binary_search_by_key(&sequence, |it| it.position).ok();
             let Some(index) = row.sequence.and_then(at) else { continue };
-            let has_record = row.payload.is_some() || row.redacted;
+            let has_record = has_record(&row);
             // A stream that was made anew has other messages under the old numbers.
-            if has_record && !row.is_original(batch.original(index)) {
+            if has_record && !row.is_original(batch.records.original(index)) {
                 continue;
             }
             match row.status {
                 Status::Open => {
                     found.0.entry(index).or_default().push(Earlier { id: row.id, has_record })
                 }
-                Status::Resolved if has_record => batch.items[index].state = State::Passed,
+                Status::Resolved if has_record => batch.dispositions[index] = Disposition::Passed,
                 _ => {}
             }
         }
@@ -55,18 +56,13 @@ impl EarlierRows {
 
     /// Closes the rows of messages that are now committed. One that is recorded again keeps them
     /// all, as the fleet's table would take a closed one for the last word.
-    pub(super) fn settle(
-        &self,
-        errors: &ErrorTable,
-        batch: &Batch,
-        part: Range<usize>,
-    ) -> Result<()> {
+    pub(super) fn settle(&self, errors: &ErrorTable, part: &Part<'_>) -> Result<()> {
         let (mut resolved, mut dropped) = (Vec::new(), Vec::new());
-        for (index, rows) in self.0.range(part) {
+        for (index, rows) in self.0.range(part.records.clone()) {
             for Earlier { id, has_record } in rows {
-                match batch.items[*index].state {
-                    State::Recorded(_) if *has_record => {}
-                    State::Dropped if *has_record => dropped.push(*id),
+                match part.batch.dispositions[*index] {
+                    Disposition::Recorded(_) if *has_record => {}
+                    Disposition::Dropped if *has_record => dropped.push(*id),
                     _ => resolved.push(*id),
                 }
             }

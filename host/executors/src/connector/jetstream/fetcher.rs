@@ -11,7 +11,7 @@ use super::hand::Hand;
 use super::inbox::{Delivered, Ending, Inbox, MAX_PULL, Pull};
 use super::pace::Pace;
 use super::terms::Terms;
-use crate::batch::{Batch, Provenance};
+use crate::delivery::{Batch, Envelope, Provenance};
 use crate::error::{Error, Result};
 
 /// How long a batch waits to be filled.
@@ -99,9 +99,9 @@ impl Fetcher {
                 tokio::time::sleep_until((started + FILL_WAIT).into()).await;
                 continue;
             }
-            let mut batch = Batch::new(Arc::clone(&self.from));
-            for message in messages {
-                batch.push_whole(&message.payload, message.place.stream_seq);
+            let mut batch = Batch::new(&self.from);
+            for Delivered { payload, place, .. } in messages {
+                batch.push(&payload, Envelope { position: place.stream_seq, row: None });
             }
             slot.send(Fetched { batch, oldest_redelivered });
         }

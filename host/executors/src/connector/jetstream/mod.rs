@@ -1,4 +1,4 @@
-//! `remand consume`: a JetStream stream as a source, shared by the table's workers.
+//! A JetStream stream as a source, shared by the table's workers.
 //!
 //! A message is acknowledged only after its batch has committed. Three tasks run beside the loop:
 //! `fetcher` fills the next batch, and in `hand` one acknowledges what has committed while another
@@ -15,9 +15,9 @@ mod gaps;
 mod hand;
 mod inbox;
 mod pace;
+mod settings;
 mod terms;
 
-use std::ops::Range;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,66 +25,45 @@ use std::time::Duration;
 use remand::Engine;
 use tokio::runtime::Runtime;
 
-pub(crate) use self::archive::Archive;
+use self::archive::StreamArchive;
 use self::broker::Broker;
 use self::earlier::EarlierRows;
 use self::fetcher::Fetched;
-use crate::batch::{Batch, Provenance};
-use crate::deliver::{Counts, Part, Source};
-use crate::error::{Error, Result};
-use crate::pipeline::Pipeline;
-use crate::read::Layout;
-use crate::settings::{Format, SourceSettings};
-use crate::sink::Mode;
+pub(crate) use self::settings::JetStreamSettings;
+use crate::delivery::{Archive, Batch, Counts, Part, Progress, Provenance, Source, StreamSettings};
+use crate::error::Result;
+use crate::section::Section;
 
-const BATCH_SIZE: usize = 2000;
 const CHECK_SHUTDOWN: Duration = Duration::from_millis(50);
 
-/// Consumes the table's stream until the engine shuts down or something stops the worker. Returns
-/// what was settled, and why it ended; a shutdown is no error.
-pub fn consume(engine: &Engine, pipeline: &Pipeline, job: &str) -> Result<(Counts, Result<()>)> {
-    let Some(SourceSettings::Jetstream(settings)) = &pipeline.settings.source else {
-        let problem =
-            "is not set; expected { type = \"jetstream\", url_env = \"NATS_URL\", stream = \"…\" }";
-        return Err(pipeline.config.error(&pipeline.key("source"), problem).into());
-    };
-    let mut delivery = pipeline.delivery(engine, Mode::Write, job, "consume")?;
-    let key = format!("consume {} {}", pipeline.table, pipeline.config.store.writer);
-    let decoder = pipeline
-        .decoder(Layout::declared(&pipeline.settings, Format::Jsonl))
-        .map_err(Error::Mismatch)?;
-    let from = Arc::new(Provenance {
-        decoder,
-        source: settings.stream.clone(),
-        is_stream: true,
-        reading: None,
-    });
+impl StreamSettings for JetStreamSettings {
+    fn name(&self) -> &str {
+        &self.stream
+    }
 
-    let runtime = connection::runtime()?;
-    let batch_size = pipeline.settings.batch_size.unwrap_or(BATCH_SIZE);
-    let mut connecting = pin!(Broker::connect(pipeline, settings, from, batch_size));
-    let broker = loop {
-        match briefly(&runtime, &mut connecting) {
-            Some(broker) => break broker?,
-            None if engine.is_shutting_down() => return Ok((delivery.counts, Ok(()))),
-            None => {}
-        }
-    };
-    let mut source = StreamSource {
-        engine,
-        runtime: &runtime,
-        broker,
-        key,
-        table: &pipeline.table,
-        earlier: EarlierRows::default(),
-    };
+    fn open(
+        &self,
+        section: &Section,
+        engine: &Engine,
+        from: Arc<Provenance>,
+    ) -> Result<Option<Box<dyn Source>>> {
+        let runtime = connection::runtime()?;
+        let mut connecting = pin!(Broker::connect(section, self, from));
+        let broker = loop {
+            match briefly(&runtime, &mut connecting) {
+                Some(broker) => break broker?,
+                None if engine.is_shutting_down() => return Ok(None),
+                None => {}
+            }
+        };
+        let (engine, table, earlier) = (engine.clone(), section.table.clone(), Default::default());
+        let key = format!("consume {table} {}", section.config.store.writer);
+        Ok(Some(Box::new(StreamSource { engine, broker, runtime, key, table, earlier })))
+    }
 
-    let ended = match delivery.drain(&mut source) {
-        Err(Error::Engine(remand::Error::Shutdown)) => Ok(()),
-        other => other,
-    };
-    let left = runtime.block_on(source.broker.leave());
-    Ok((delivery.counts, ended.and(left)))
+    fn archive(&self, section: &Section) -> Result<Box<dyn Archive>> {
+        Ok(Box::new(StreamArchive::connect(section, self)?))
+    }
 }
 
 /// Waits for `future` until it is time to look for a shutdown.
@@ -92,36 +71,37 @@ fn briefly<T>(runtime: &Runtime, future: impl Future<Output = T>) -> Option<T> {
     runtime.block_on(async { tokio::time::timeout(CHECK_SHUTDOWN, future).await.ok() })
 }
 
-struct StreamSource<'a> {
-    engine: &'a Engine,
-    runtime: &'a Runtime,
+struct StreamSource {
+    engine: Engine,
     broker: Broker,
+    runtime: Runtime,
     key: String,
-    table: &'a str,
+    table: String,
     /// Of the batch under way.
     earlier: EarlierRows,
 }
 
-impl Source for StreamSource<'_> {
-    fn checkpoint_key(&self) -> &str {
-        &self.key
-    }
-
+impl Source for StreamSource {
     fn next_batch(&mut self) -> Result<Option<Batch>> {
         while !self.engine.is_shutting_down() {
-            match briefly(self.runtime, self.broker.next()) {
-                Some(Some(Fetched { mut batch, oldest_redelivered })) => {
-                    let rows = (&self.engine.errors(), self.table);
-                    let earlier =
-                        oldest_redelivered.map(|it| EarlierRows::find(rows, &mut batch, it));
-                    self.earlier = earlier.transpose()?.unwrap_or_default();
-                    return Ok(Some(batch));
-                }
-                Some(None) => break,
-                None => {}
-            }
+            let Some(next) = briefly(&self.runtime, self.broker.next()) else { continue };
+            let Some(Fetched { mut batch, oldest_redelivered }) = next else { break };
+            let find =
+                |since| EarlierRows::find(&self.engine.errors(), &self.table, &mut batch, since);
+            self.earlier = oldest_redelivered.map(find).transpose()?.unwrap_or_default();
+            return Ok(Some(batch));
         }
         Ok(None)
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        self.runtime.block_on(self.broker.leave())
+    }
+}
+
+impl Progress for StreamSource {
+    fn checkpoint_key(&self) -> &str {
+        &self.key
     }
 
     /// The broker keeps the position.
@@ -129,9 +109,9 @@ impl Source for StreamSource<'_> {
         Ok(String::new())
     }
 
-    fn committed(&mut self, batch: &Batch, part: Range<usize>, _: &mut Counts) -> Result<()> {
-        self.earlier.settle(&self.engine.errors(), batch, part.clone())?;
-        self.broker.acknowledge(part.len());
+    fn committed(&mut self, part: &Part<'_>, _: &mut Counts) -> Result<()> {
+        self.earlier.settle(&self.engine.errors(), part)?;
+        self.broker.acknowledge(part.records.len());
         Ok(())
     }
 }

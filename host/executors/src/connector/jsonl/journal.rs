@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::sink::Saved;
+use crate::delivery::Saved;
 
 /// The journal is rewritten when it has this many more lines than it needs.
 const SPARE_LINES: usize = 200;

@@ -12,11 +12,15 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use remand::Engine;
+use remand_formats::{Column, Rows};
 
+use super::encode::Encoder;
 use super::journal::{Extent, Journal};
+use crate::delivery::{Begun, Mode, Saved, Sink, SinkError};
 use crate::error::{Error, Result};
-use crate::sink::{Begun, Mode, Saved, Sink, SinkError};
 
+/// Lines are written in pieces that stay in the processor's cache.
+const PIECE: usize = 256 << 10;
 /// How much of the committed end of the file identifies it.
 const FINGERPRINTED: u64 = 4096;
 
@@ -25,8 +29,10 @@ const TURN_PATIENCE: Duration = Duration::from_secs(30);
 const STOPPING_PATIENCE: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(1);
 
-pub(crate) struct JsonLinesSink {
+pub(super) struct JsonLinesSink {
     path: PathBuf,
+    encoder: Encoder,
+    piece: Vec<u8>,
     mode: Mode,
     /// Its shutdown ends the wait for a turn.
     engine: Option<Engine>,
@@ -40,13 +46,20 @@ pub(crate) struct JsonLinesSink {
 }
 
 impl JsonLinesSink {
-    pub(crate) fn open(path: &Path, mode: Mode, engine: Option<Engine>) -> Result<JsonLinesSink> {
+    pub(super) fn open(
+        path: &Path,
+        columns: &[Column],
+        mode: Mode,
+        engine: Option<Engine>,
+    ) -> Result<JsonLinesSink> {
         let failed = |cause| Error::environment(path.display(), cause);
         if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
             return Err(failed(io::Error::other("a sink must be a regular file")));
         }
         let mut sink = JsonLinesSink {
             path: path.to_owned(),
+            encoder: Encoder::new(columns),
+            piece: Vec::new(),
             mode: Mode::DryRun,
             turn: None,
             journal: Journal::read(path).map_err(failed)?,
@@ -121,42 +134,45 @@ impl JsonLinesSink {
 }
 
 impl Sink for JsonLinesSink {
-    fn saved(&mut self, key: &str) -> std::result::Result<Option<Saved>, SinkError> {
+    fn saved(&mut self, key: &str) -> Result<Option<Saved>, SinkError> {
         let saved = self.journal.saved.get(key).cloned();
         self.seen.insert(key.to_owned(), saved.clone());
         Ok(saved)
     }
 
-    fn saved_under(
-        &mut self,
-        prefix: &str,
-    ) -> std::result::Result<Vec<(String, Saved)>, SinkError> {
+    fn saved_under(&mut self, prefix: &str) -> Result<Vec<(String, Saved)>, SinkError> {
         let under = self.journal.saved.iter().filter(|(key, _)| key.starts_with(prefix));
         Ok(under.map(|(key, saved)| (key.clone(), saved.clone())).collect())
     }
 
-    fn begin(&mut self, key: &str) -> std::result::Result<Begun, SinkError> {
+    fn begin(&mut self, key: &str) -> Result<Begun, SinkError> {
         if self.mode == Mode::Write {
             self.turn = Some(self.take_turn().map_err(|cause| self.broken(cause))?);
             let found = self.journal.saved.get(key);
             if self.seen.get(key).is_some_and(|seen| seen.as_ref() != found) {
                 let problem = "it was emptied or replaced under this job, or another one has the \
- same source; run this one again";
+                               same source; run this one again";
                 return Err(self.broken(io::Error::other(problem)));
             }
         }
         Ok(Begun::Open)
     }
 
-    fn write(&mut self, rows: &[u8], _: usize) -> std::result::Result<(), SinkError> {
+    fn write(&mut self, rows: Rows<'_>) -> Result<(), SinkError> {
         let Some(file) = &self.turn else { return Ok(()) };
-        let written = file.write_all_at(rows, self.length).and_then(|()| file.sync_data());
-        written.map_err(|cause| self.broken(cause))?;
-        self.length += rows.len() as u64;
-        Ok(())
+        let mut rows = rows.iter().peekable();
+        while rows.peek().is_some() {
+            self.piece.clear();
+            while let Some(row) = rows.next_if(|_| self.piece.len() < PIECE) {
+                self.encoder.line(row, &mut self.piece);
+            }
+            file.write_all_at(&self.piece, self.length).map_err(|cause| self.broken(cause))?;
+            self.length += self.piece.len() as u64;
+        }
+        file.sync_data().map_err(|cause| self.broken(cause))
     }
 
-    fn commit(&mut self, key: &str, checkpoint: &str) -> std::result::Result<(), SinkError> {
+    fn commit(&mut self, key: &str, checkpoint: &str) -> Result<(), SinkError> {
         let Some(file) = self.turn.take() else { return Ok(()) };
         let synced = extent(&file, self.length, true);
         // If this fails, nothing says what the journal holds, and the next turn must sort it out.

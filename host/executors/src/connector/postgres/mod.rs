@@ -5,4 +5,4 @@ mod fleet;
 mod sink;
 
 pub use fleet::{check_forward, forward};
-pub(crate) use sink::PostgresSink;
+pub(crate) use sink::PostgresSettings;

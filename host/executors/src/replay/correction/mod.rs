@@ -5,7 +5,7 @@ mod cell;
 use remand::Row;
 
 use self::cell::Cell;
-use crate::finder::Skip;
+use crate::delivery::Skip;
 
 const CUT_CELL: &str = "their cell ends where a spreadsheet cuts a long one; correct them in an \
                         export with --format jsonl";

@@ -9,7 +9,7 @@ use super::options::{Options, Wanted};
 use super::socket::{Address, Host};
 use super::sqlstate;
 use super::tls::Mode;
-use crate::sink::SinkFailure;
+use crate::delivery::SinkFailure;
 
 /// Why each try so far has failed.
 #[derive(Default)]

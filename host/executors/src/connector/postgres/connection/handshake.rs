@@ -21,7 +21,7 @@ use super::socket::{Address, Host, Stream};
 use super::sqlstate;
 use super::tls::{self, Mode};
 use super::wire::{Settled, Traffic, Wire};
-use crate::sink::SinkFailure;
+use crate::delivery::SinkFailure;
 
 /// Each is a length and a code, from the protocol's "Message Formats".
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];

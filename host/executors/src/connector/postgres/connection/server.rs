@@ -7,7 +7,7 @@ use super::connect::connect;
 use super::options::Options;
 use super::parameters::Parameters;
 use super::watch::Watch;
-use crate::sink::SinkError;
+use crate::delivery::SinkError;
 
 /// It serves one connection at a time.
 pub(crate) struct Server {

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use remand::Class::{self, Data, Fatal, Transient};
 use tokio_postgres::error::{DbError, SqlState};
 
-use crate::sink::SinkFailure;
+use crate::delivery::SinkFailure;
 
 /// The first prefix that matches wins. What is not here is fatal.
 const CAUSES: &[(&str, Class, &str)] = &[

@@ -9,8 +9,8 @@ use tokio_postgres::types::{ToSql, Type};
 use super::document::{Document, Form, record_key};
 use super::schema;
 use crate::connector::postgres::connection::{self, TableName};
+use crate::delivery::{SinkError, SinkFailure};
 use crate::error::Error;
-use crate::sink::{SinkError, SinkFailure};
 
 const ROWS_IN_A_STATEMENT: usize = 256;
 /// The commit lets the store expire its rows, so it must be on the server's disk. A deferred

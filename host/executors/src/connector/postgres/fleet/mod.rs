@@ -11,9 +11,9 @@ use tokio_postgres::Client;
 
 use self::delivery::Delivery;
 use crate::connector::postgres::connection::{self, Server, TableName};
+use crate::delivery::SinkError;
 use crate::error::Result;
-use crate::settings::UrlVariable;
-use crate::sink::SinkError;
+use crate::url::UrlVariable;
 
 const KEY: &str = "store.forward";
 

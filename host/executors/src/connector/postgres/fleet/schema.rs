@@ -9,8 +9,8 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 
 use crate::connector::postgres::connection::{self, TableName};
+use crate::delivery::SinkError;
 use crate::error::Error;
-use crate::sink::SinkError;
 
 /// Version 0 has the same columns and no mark. Raise this only for a change that the workers of
 /// earlier versions must not write under, as they will refuse the table.

@@ -3,7 +3,7 @@
 use remand::Class;
 
 use crate::connector::postgres::connection;
-use crate::sink::{SinkError, SinkFailure};
+use crate::delivery::{SinkError, SinkFailure};
 
 pub(super) type Attempt<T> = Result<T, SinkError>;
 

@@ -7,16 +7,16 @@
 use std::fmt::Write;
 
 use remand::Class;
+use remand_formats::{Row, Rows};
 use tokio_postgres::error::{DbError, Severity, SqlState};
 use tokio_postgres::{Client, Error};
 
 use super::attempt::{Attempt, fatal};
 use super::catalog;
-use super::screen::lines;
 use super::target::Target;
 use super::writer::{Refusal, Writer};
 use crate::connector::postgres::connection;
-use crate::sink::SinkFailure;
+use crate::delivery::SinkFailure;
 
 /// How many other rows are tried before an error counts as every row's.
 const WITNESSES: usize = 32;
@@ -41,9 +41,16 @@ pub(super) struct Blame {
     /// Whether the table has taken a row in this transaction.
     has_passed: bool,
     /// Rows from all over this transaction's first refused write.
-    sample: Vec<Vec<u8>>,
+    sample: Vec<Witness>,
     /// The last row that the table took, in any transaction.
-    last_taken: Vec<u8>,
+    last_taken: Option<Witness>,
+}
+
+/// A row that outlives its write.
+type Witness = Vec<Option<String>>;
+
+fn witness(row: Row<'_>) -> Witness {
+    row.map(|value| value.map(str::to_owned)).collect()
 }
 
 enum Verdict {
@@ -58,17 +65,14 @@ impl Blame {
         self.sample.clear();
     }
 
-    pub(super) fn taken(&mut self, rows: &[u8]) {
-        let before_end = rows.split_last().map_or(rows, |(_, rest)| rest);
-        let start = memchr::memrchr(b'\n', before_end).map_or(0, |end| end + 1);
-        rows[start..].clone_into(&mut self.last_taken);
-        self.has_passed = true;
+    pub(super) fn taken(&mut self, rows: Rows<'_>) {
+        (self.last_taken, self.has_passed) = (rows.iter().next_back().map(witness), true);
     }
 
-    pub(super) fn refused(&mut self, rows: &[u8], count: usize) {
+    pub(super) fn refused(&mut self, rows: Rows<'_>) {
         if self.sample.is_empty() {
-            let spread = lines(rows).step_by(count.div_ceil(WITNESSES).max(1));
-            self.sample.extend(spread.map(|line| [line, b"\n"].concat()));
+            let spread = rows.iter().step_by(rows.count().div_ceil(WITNESSES).max(1));
+            self.sample.extend(spread.map(witness));
         }
     }
 
@@ -118,12 +122,12 @@ impl Blame {
 
     async fn another_row_passes(&mut self, client: &Client, writer: &mut Writer) -> Attempt<bool> {
         // An upsert would take it again as an update, which says nothing about inserts.
-        let earlier = Some(&self.last_taken).filter(|row| !row.is_empty() && !writer.is_upsert());
+        let earlier = self.last_taken.as_ref().filter(|_| !writer.is_upsert());
         let mut witnesses = self.sample.iter().rev().chain(earlier);
         while !self.has_passed
             && let Some(row) = witnesses.next()
         {
-            match writer.send(client, row, 1).await? {
+            match writer.send(client, [row.iter().map(Option::as_deref)].into_iter(), 1).await? {
                 Ok(()) => self.has_passed = true,
                 Err(Refusal::Error(error)) => {
                     let failure = connection::failure(&error);

@@ -10,7 +10,7 @@ use super::incarnation::{Incarnation, IncarnationSql};
 use super::plan::Plan;
 use super::target::Target;
 use crate::connector::postgres::connection::{self, TableName};
-use crate::sink::{Saved, SinkError, SinkFailure};
+use crate::delivery::{Saved, SinkError, SinkFailure};
 
 const DEFAULT_NAME: &str = "remand_checkpoints";
 

@@ -1,5 +1,6 @@
 //! The table's columns, checked against the declared ones.
 
+use remand_formats::ColumnType;
 use tokio_postgres::{Client, Row};
 
 use super::attempt::{Attempt, fatal};
@@ -7,7 +8,6 @@ use super::catalog::{self, FAMILY, has_trigger, trigger};
 use super::fit::{Limit, would_round};
 use super::plan::Plan;
 use crate::connector::postgres::connection::{TableName, quoted};
-use crate::settings::ColumnType;
 
 /// A declared column, as the table has it.
 pub(super) struct Column {
@@ -54,7 +54,7 @@ pub(super) async fn inspect(
     for row in catalog::rows(client, &query(), table).await? {
         let name: &str = row.try_get("name")?;
         let shown = format!("{table}.{}", quoted(name));
-        match plan.settings.columns.iter().find(|declared| declared.name == name) {
+        match plan.format.columns.iter().find(|declared| declared.name == name) {
             Some(declared) => found.push(check(&row, declared.kind, &shown, plan)?),
             None => unfed = unfed.or(row.try_get::<_, bool>("needs_value")?.then_some(shown)),
         }

@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use crate::settings::ColumnType;
+use remand_formats::ColumnType;
 
 const NAME_BYTES: usize = 63;
 const MOST_SECOND_DIGITS: usize = 6;
@@ -93,11 +93,6 @@ impl Limit {
         Limit::Elements(Box::new(self))
     }
 
-    /// Whether only a value that ends in a space can exceed it.
-    pub(super) fn cuts_only_spaces(&self) -> bool {
-        matches!(self, Limit::Chars(_))
-    }
-
     pub(super) fn would_change(&self, value: &str) -> bool {
         match self {
             Limit::Scale(scale) => significant(value).is_some_and(|(_, places)| places > *scale),
@@ -116,7 +111,8 @@ impl Limit {
             }),
             Limit::Bytes(most) => value.len() > *most,
             Limit::Chars(most) => {
-                value.chars().count() > *most
+                value.ends_with(' ')
+                    && value.chars().count() > *most
                     && value.trim_end_matches(' ').chars().count() <= *most
             }
             Limit::Elements(limit) => elements(value).iter().any(|it| limit.would_change(it)),

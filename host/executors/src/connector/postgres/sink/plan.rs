@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use remand::Config;
+use remand_formats::Settings;
 
 use crate::connector::postgres::connection::{TableName, quoted};
-use crate::error::Result;
-use crate::settings::{PostgresSettings, Settings};
 
 pub(super) struct Plan {
     pub(super) table: TableName,
@@ -14,39 +12,17 @@ pub(super) struct Plan {
     pub(super) key: Vec<String>,
     pub(super) version: Option<String>,
     pub(super) triggers_route: bool,
-    pub(super) settings: Arc<Settings>,
+    pub(super) format: Arc<Settings>,
 }
 
 impl Plan {
-    /// `key` is the sink's place in the config.
-    pub(super) fn new(
-        config: &Config,
-        key: &str,
-        sink: &PostgresSettings,
-        settings: Arc<Settings>,
-    ) -> Result<Plan> {
-        let name = |field: &str, text| {
-            TableName::parse(text)
-                .map_err(|problem| config.error(&format!("{key}.{field}"), problem))
-        };
-        let checkpoints = sink.checkpoint_table.as_deref();
-        Ok(Plan {
-            table: name("table", &sink.table)?,
-            checkpoints: checkpoints.map(|text| name("checkpoint_table", text)).transpose()?,
-            key: sink.key.clone(),
-            version: sink.version.clone(),
-            triggers_route: sink.triggers_route,
-            settings,
-        })
-    }
-
     pub(super) fn is_upsert(&self) -> bool {
         !self.key.is_empty()
     }
 
     /// The declared columns, in a row's order.
     pub(super) fn columns(&self) -> impl Iterator<Item = &String> {
-        self.settings.columns.iter().map(|column| &column.name)
+        self.format.columns.iter().map(|column| &column.name)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use remand::Class;
+use remand_formats::{Row, Rows};
 use tokio_postgres::Client;
 
 use super::attempt::{Attempt, fatal};
@@ -15,7 +16,7 @@ use super::screen::Screen;
 use super::target::Target;
 use super::writer::{Refusal, Writer};
 use crate::connector::postgres::connection::Server;
-use crate::sink::{Mode, Saved, SinkError, SinkFailure};
+use crate::delivery::{Mode, Saved, SinkError, SinkFailure};
 
 /// A commit lets a source move on, so it must reach the server's disk. A deferred constraint would
 /// fail at COMMIT, where no row can be blamed.
@@ -68,7 +69,7 @@ impl Session {
 
     /// Runs a load's statements with no rows, so that what they fail on is known to be no row's.
     async fn rehearse(&mut self) -> Attempt<()> {
-        let failure = match self.writer.send(&self.client, &[], 0).await {
+        let failure = match self.writer.send(&self.client, std::iter::empty::<Row<'_>>(), 0).await {
             Ok(Ok(()) | Err(Refusal::Discarded(_))) => {
                 return self.checkpoints.rehearse(&self.client).await;
             }
@@ -126,19 +127,19 @@ impl Session {
         Ok(present)
     }
 
-    pub(super) async fn write(&mut self, rows: &[u8], count: usize) -> Attempt<()> {
+    pub(super) async fn write(&mut self, rows: Rows<'_>) -> Attempt<()> {
         let Session { client, target, screen, writer, blame, .. } = self;
         if let Some(failure) = screen.first_refusal(&target.columns, rows) {
-            blame.refused(rows, count);
+            blame.refused(rows);
             return Err(failure.into());
         }
-        match writer.send(client, rows, count).await? {
+        match writer.send(client, rows.iter(), rows.count()).await? {
             Ok(()) => {
                 blame.taken(rows);
                 writer.keep(client).await
             }
             Err(refusal) => {
-                blame.refused(rows, count);
+                blame.refused(rows);
                 Err(blame.judge(client, writer, target, refusal).await?.into())
             }
         }

@@ -1,23 +1,19 @@
 //! Getting rows into the table: by COPY where it can be, and otherwise by way of the stage.
 
-use std::io::Write;
 use std::pin::pin;
 
-use bytes::Bytes;
 use futures_util::SinkExt;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Error, Statement};
 
 use super::attempt::Attempt;
 use super::catalog::{self, FAMILY, has_trigger, trigger};
+use super::copy::{Values, pieces};
 use super::plan::{Plan, listed};
-use super::screen::lines;
 use super::stage::{self, DISCARDED, ORDER, STAGE, Upsert};
 use super::target::Target;
 use crate::connector::postgres::connection::TableName;
 
-/// The server starts on one piece while the next is on its way.
-const PIECE: usize = 128 << 10;
 /// Deleted rows slow each later scan, and each TRUNCATE keeps a file until the commit.
 const STAGED_ROWS_TO_TRUNCATE: usize = 1000;
 
@@ -91,24 +87,18 @@ impl Writer {
 
     /// Writes the rows, which [`keep`](Self::keep) or [`undo`](Self::undo) must follow. The outer
     /// error came before any row was sent, and ends the transaction.
-    pub(super) async fn send(
+    pub(super) async fn send<'a>(
         &mut self,
         client: &Client,
-        rows: &[u8],
+        rows: impl Iterator<Item = impl Values<'a>>,
         count: usize,
     ) -> Attempt<Result<(), Refusal>> {
         let statement = self.prepare(client).await?;
         let mut copy = pin!(client.copy_in(&statement).await?);
         self.rows_since_truncate += count;
         Ok(async {
-            if self.is_staged() {
-                for piece in numbered(rows) {
-                    copy.feed(piece).await?;
-                }
-            } else {
-                for piece in rows.chunks(PIECE) {
-                    copy.feed(Bytes::copy_from_slice(piece)).await?;
-                }
+            for piece in pieces(rows, self.is_staged()) {
+                copy.feed(piece).await?;
             }
             let copied = copy.finish().await?;
             let taken = match &self.route {
@@ -189,20 +179,4 @@ impl Writer {
             format!("TRUNCATE pg_temp.{STAGE}; ")
         }
     }
-}
-
-/// The rows in pieces, each row led by its number.
-fn numbered(rows: &[u8]) -> impl Iterator<Item = Bytes> {
-    let mut lines = lines(rows).enumerate();
-    std::iter::from_fn(move || {
-        let mut piece = Vec::with_capacity(rows.len().min(PIECE));
-        while piece.len() < PIECE
-            && let Some((number, line)) = lines.next()
-        {
-            let _a_vec_takes_any_write = write!(piece, "{number}\t");
-            piece.extend_from_slice(line);
-            piece.push(b'\n');
-        }
-        (!piece.is_empty()).then(|| piece.into())
-    })
 }

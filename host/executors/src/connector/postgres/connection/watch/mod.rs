@@ -17,7 +17,7 @@ use self::look::Sign;
 use self::patience::{Cut, Patience};
 use super::handshake::Link;
 use super::options::Options;
-use crate::sink::SinkFailure;
+use crate::delivery::SinkFailure;
 
 const SHUTDOWN_POLL: Duration = Duration::from_millis(100);
 /// How long we wait in all after a shutdown, so that what is settled can commit.

@@ -1,0 +1,197 @@
+//! A file as a source: its batches in order, and the checkpoint of each commit.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use remand::{Engine, EscalationKind, Mark};
+use remand_formats::{Opened, Records};
+
+use super::checkpoint::{Checkpoint, Load, Place};
+use super::input::{Content, InputFile};
+use super::options::Watcher;
+use super::reader::{BATCH_SIZE, Chunk, Marks, Reader, spawn};
+use super::resume::Start;
+use crate::delivery::{
+    Batch, Counts, Job, MAX_BYTES, Part, Progress, Provenance, Set, Source, check_shutdown, reading,
+};
+use crate::error::{Error, Result};
+
+/// A pipe's records are sent on as they come, in small chunks that are joined here.
+const PIPED_CHUNKS_AHEAD: usize = 16;
+const CHECK_SHUTDOWN: Duration = Duration::from_millis(50);
+
+/// A file whose header fits the config.
+pub(super) struct OpenFile {
+    pub(super) file: InputFile,
+    content: Content,
+    records: Records,
+    pub(super) from: Arc<Provenance>,
+}
+
+impl OpenFile {
+    pub(super) fn new(
+        job: &Job<'_>,
+        file: InputFile,
+        content: Content,
+        load: &Load,
+        watcher: &mut dyn Watcher,
+    ) -> Result<OpenFile> {
+        // A pipe waits for its first lines and a checksum for the last, and a signal must not.
+        let (sender, opened) = mpsc::channel();
+        let (same_file, format) = (file.clone(), Arc::clone(&job.section.format));
+        let open = move || same_file.verify(&format).and_then(|()| same_file.open(&format));
+        spawn("remand-read", move || _ = sender.send(open())).map_err(|it| file.unreadable(it))?;
+        let Opened { records, layout, notes } = receive(job.engine, &opened, &file)??;
+        notes.iter().for_each(|note| watcher.note(&format!("{}: found {note}", file.name)));
+        let reading = Some(reading::save(&job.errors, &layout, &load.id)?);
+        let decoder = job.section.decoder(layout)?;
+        let from = Provenance { decoder, source: file.name.clone(), is_stream: false, reading };
+        Ok(OpenFile { file, content, records, from: Arc::new(from) })
+    }
+}
+
+pub(super) struct FileSource<'a> {
+    engine: &'a Engine,
+    watcher: &'a mut dyn Watcher,
+    file: InputFile,
+    from: Arc<Provenance>,
+    table: &'a str,
+    key: String,
+    content: Content,
+    batch_size: usize,
+    chunks: Receiver<io::Result<Chunk>>,
+    /// About the batch under way.
+    marks: Marks,
+    mark: Mark,
+    pub(super) load: Load,
+    /// What `load` becomes if the last checkpoint commits.
+    proposed: Load,
+    failure: Option<io::Error>,
+}
+
+impl<'a> FileSource<'a> {
+    pub(super) fn start(
+        &Job { engine, section, .. }: &Job<'a>,
+        OpenFile { file, content, records, from }: OpenFile,
+        start: Start,
+        watcher: &'a mut dyn Watcher,
+    ) -> Result<FileSource<'a>> {
+        let (batch_size, is_pipe) = (section.batch_size.unwrap_or(BATCH_SIZE), file.size.is_none());
+        let (sender, chunks) = mpsc::sync_channel(if is_pipe { PIPED_CHUNKS_AHEAD } else { 1 });
+        let (decoder, format) = (Arc::clone(&from.decoder), Arc::clone(&section.format));
+        let reader = Reader { decoder, format, batch_size, is_pipe, sender };
+        spawn("remand-read", move || reader.run(records, start.line))
+            .map_err(|cause| file.unreadable(cause))?;
+        let mark = engine.sync()?;
+        Ok(FileSource {
+            table: &section.table,
+            key: Checkpoint::key(&section.table, &file.name),
+            marks: Marks::default(),
+            load: Load { began: start.load.began.or(Some(mark)), ..start.load },
+            proposed: Load::default(),
+            failure: None,
+            content,
+            mark,
+            engine,
+            watcher,
+            file,
+            from,
+            batch_size,
+            chunks,
+        })
+    }
+}
+
+fn receive<T>(engine: &Engine, from: &Receiver<T>, file: &InputFile) -> Result<T> {
+    loop {
+        check_shutdown(engine)?;
+        match from.recv_timeout(CHECK_SHUTDOWN) {
+            Ok(value) => return Ok(value),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return Err(died(file)),
+        }
+    }
+}
+
+fn died(file: &InputFile) -> Error {
+    Error::environment(&file.name, "its reader died")
+}
+
+impl Source for FileSource<'_> {
+    fn next_batch(&mut self) -> Result<Option<Batch>> {
+        if self.marks.is_last {
+            return Ok(None);
+        }
+        let next = match self.failure.take() {
+            Some(cause) => Err(cause),
+            None => receive(self.engine, &self.chunks, &self.file)?,
+        };
+        let Chunk { decoding, mut marks } = next.map_err(|cause| self.file.unreadable(cause))?;
+        let mut records = decoding.join().map_err(|_| died(&self.file))?;
+        let is_pipe = self.file.size.is_none();
+        while is_pipe && marks.places.len() <= self.batch_size && records.bytes() < MAX_BYTES {
+            match self.chunks.try_recv() {
+                Ok(Ok(later)) => {
+                    records.append(later.decoding.join().map_err(|_| died(&self.file))?);
+                    marks.append(later.marks);
+                }
+                Ok(Err(cause)) => self.failure = Some(cause),
+                Err(_) => break,
+            }
+        }
+        check_shutdown(self.engine)?;
+        let mut batch = Batch::of(&self.from, records, marks.lines());
+        batch.is_only_copy = is_pipe;
+        (self.marks, self.mark) = (marks, self.engine.sync()?);
+        Ok(Some(batch))
+    }
+}
+
+impl Progress for FileSource<'_> {
+    fn checkpoint_key(&self) -> &str {
+        &self.key
+    }
+
+    fn checkpoint(&mut self, part: &Part<'_>) -> Result<String> {
+        let next = part.batch.envelopes.get(part.records.end);
+        let place = self.marks.places[part.records.end];
+        let escalation = part.stop.and_then(Error::escalation);
+        let over_budget = escalation.filter(|it| it.kind() == EscalationKind::OverBudget);
+        let mut checkpoint = Checkpoint {
+            content: self.content.hash.clone(),
+            ends_line: self.content.ends_line,
+            place: Place { line: next.map_or(place.line, |next| next.position), ..place },
+            load: self.load.clone(),
+            finished: self.marks.is_last && next.is_none(),
+            over_budget: over_budget.map(|escalation| escalation.reason().to_owned()),
+            mark: self.mark,
+            synced: Some(self.engine.sync()?),
+            followup: part.followup.clone(),
+        };
+        checkpoint.load.add(part);
+        let json = serde_json::to_string(&checkpoint);
+        self.proposed = checkpoint.load;
+        json.map_err(|cause| Error::environment(&self.file.name, cause))
+    }
+
+    fn take_page(&mut self) -> Option<(String, String)> {
+        let recorded = self.load.recorded.as_mut()?;
+        let page = recorded.lines.as_page()?;
+        let key = Checkpoint::page_key(self.table, &self.file.name, recorded.pages);
+        (recorded.pages, recorded.lines) = (recorded.pages + 1, Set::default());
+        Some((key, page))
+    }
+
+    fn committed(&mut self, part: &Part<'_>, counts: &mut Counts) -> Result<()> {
+        self.load = std::mem::take(&mut self.proposed);
+        let stop =
+            part.batch.envelopes.get(part.records.end).map_or(u64::MAX, |next| next.position);
+        let blanks = self.marks.blanks.partition_point(|line| *line < stop);
+        counts.blank += self.marks.blanks.drain(..blanks).len() as u64;
+        self.watcher.progress(self.file.bytes_read.load(Relaxed), counts);
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+//! The keys of a PostgreSQL sink.
+
+use remand::{Class, Engine};
+use remand_formats::{Settings, Unkept};
+use serde::Deserialize;
+
+use super::plan::Plan;
+use super::table::PostgresSink;
+use crate::connector::postgres::connection::{Server, TableName};
+use crate::delivery::{Mode, Sink, SinkError, SinkSettings};
+use crate::error::{Error, Result};
+use crate::section::{Section, Upsert};
+use crate::url::UrlVariable;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PostgresSettings {
+    url_env: UrlVariable,
+    table: String,
+    /// Makes it an upsert.
+    #[serde(default)]
+    key: Vec<String>,
+    version: Option<String>,
+    checkpoint_table: Option<String>,
+    /// A row that a trigger or a rule keeps out of the table counts as written elsewhere.
+    #[serde(default)]
+    triggers_route: bool,
+}
+
+impl PostgresSettings {
+    fn sink(&self, section: &Section, mode: Mode, engine: Option<Engine>) -> Result<PostgresSink> {
+        let url = self.url_env.read(&section.config, &section.key("sink"))?;
+        let name = |key, text| TableName::parse(text).map_err(|why| section.error(key, why));
+        let checkpoints = self.checkpoint_table.as_deref();
+        let plan = Plan {
+            table: name("sink.table", &self.table)?,
+            checkpoints: checkpoints.map(|it| name("sink.checkpoint_table", it)).transpose()?,
+            key: self.key.clone(),
+            version: self.version.clone(),
+            triggers_route: self.triggers_route,
+            format: section.format.clone(),
+        };
+        let wrong_url = |why| section.error("sink.url_env", format!("{} {why}", self.url_env.0));
+        PostgresSink::new(Server::parse(&url).map_err(wrong_url)?, plan, mode, engine)
+    }
+}
+
+impl SinkSettings for PostgresSettings {
+    fn fit(&self, format: &mut Settings) -> Result<Option<Upsert>, (String, String)> {
+        format.unkept = Unkept {
+            nul: Some("PostgreSQL cannot store a NUL character"),
+            nanoseconds: Some("PostgreSQL would round it to microseconds"),
+        };
+        let column = |name: &String| {
+            let undeclared = format!("`{name}` is not among the declared columns");
+            format.column(name).ok_or(("sink".to_owned(), undeclared))
+        };
+        let key: Vec<usize> = self.key.iter().map(column).collect::<Result<_, _>>()?;
+        match (key.is_empty(), self.version.as_ref().map(column).transpose()?) {
+            (true, Some(_)) => Err(("sink.version".into(), "needs a `key` to upsert on".into())),
+            (true, None) => Ok(None),
+            (false, version) => Ok(Some(Upsert { key, version })),
+        }
+    }
+
+    fn check(&self, section: &Section) -> Result<String> {
+        match self.sink(section, Mode::DryRun, None)?.check() {
+            Ok(()) => Ok(format!("PostgreSQL table {}", self.table)),
+            Err(SinkError::Failed(failed)) if failed.class == Class::Transient => {
+                Err(Error::environment(section.key("sink"), failed.message))
+            }
+            Err(SinkError::Failed(failed)) => Err(section.error("sink", failed.message)),
+            Err(SinkError::Broken(error)) => Err(error),
+        }
+    }
+
+    fn open(&self, section: &Section, mode: Mode, engine: &Engine) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(self.sink(section, mode, Some(engine.clone()))?))
+    }
+}

@@ -1,0 +1,161 @@
+//! The records that go through the loop together. Each has an envelope, and ends with one disposition.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use remand::{Class, Edit, Failure, Origin, RowId};
+use remand_formats::Decoder;
+
+use super::reading;
+use super::sink_error::SinkFailure;
+
+/// A batch ends here even if it is short of its number of records.
+pub(crate) const MAX_BYTES: usize = 8 << 20;
+
+/// What all records of a batch share.
+#[derive(Debug)]
+pub(crate) struct Provenance {
+    pub(crate) decoder: Arc<Decoder>,
+    /// The file or stream.
+    pub(crate) source: String,
+    pub(crate) is_stream: bool,
+    pub(crate) reading: Option<String>,
+}
+
+/// What is known of a record beside its bytes.
+#[derive(Debug)]
+pub(crate) struct Envelope {
+    /// The line or sequence number.
+    pub(crate) position: u64,
+    /// The error row from which it was read back.
+    pub(crate) row: Option<RowId>,
+}
+
+/// What became of a record.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Disposition {
+    /// Nothing yet. If the batch ends so, the record counts as never read.
+    NotReached,
+    Written,
+    Dropped,
+    Recorded(RowId),
+    /// It stopped the job. It has a row, and its source must give it again.
+    Escalated,
+    /// Left out before the loop, and not counted.
+    Passed,
+}
+
+#[derive(Debug)]
+pub(crate) struct Batch {
+    pub(crate) from: Arc<Provenance>,
+    /// Whether its source cannot give a record again.
+    pub(crate) is_only_copy: bool,
+    pub(crate) records: remand_formats::Batch,
+    pub(crate) envelopes: Vec<Envelope>,
+    pub(crate) dispositions: Vec<Disposition>,
+    /// What the sink said of the records that it refused, with their values in its columns.
+    refusals: BTreeMap<usize, (SinkFailure, Vec<(String, String)>)>,
+}
+
+impl Batch {
+    pub(crate) fn new(from: &Arc<Provenance>) -> Batch {
+        Batch::of(from, remand_formats::Batch::new(Arc::clone(&from.decoder)), [])
+    }
+
+    /// Records that are decoded already, and the position of each.
+    pub(crate) fn of(
+        from: &Arc<Provenance>,
+        records: remand_formats::Batch,
+        positions: impl IntoIterator<Item = u64>,
+    ) -> Batch {
+        let envelopes: Vec<_> =
+            positions.into_iter().map(|position| Envelope { position, row: None }).collect();
+        let (dispositions, refusals) = (vec![Disposition::NotReached; envelopes.len()], [].into());
+        let (from, is_only_copy) = (Arc::clone(from), from.is_stream);
+        Batch { from, is_only_copy, records, envelopes, dispositions, refusals }
+    }
+
+    pub(crate) fn push(&mut self, record: &[u8], envelope: Envelope) {
+        self.records.push(record);
+        self.envelopes.push(envelope);
+        self.dispositions.push(Disposition::NotReached);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.envelopes.len()
+    }
+
+    /// Whether a record has a row that waits for the sink.
+    pub(super) fn is_ready(&self, index: usize) -> bool {
+        self.dispositions[index] == Disposition::NotReached && !self.records.is_rejected(index)
+    }
+
+    /// Whether a record did not decode, and waits for its policy.
+    pub(super) fn is_rejected(&self, index: usize) -> bool {
+        self.records.is_rejected(index) && self.dispositions[index] == Disposition::NotReached
+    }
+
+    /// Those of these records that are ready after edits.
+    pub(super) fn repaired(&self, among: Range<usize>) -> impl Iterator<Item = usize> {
+        self.records.edited(among).filter(|index| self.is_ready(*index))
+    }
+
+    pub(super) fn refuse(&mut self, index: usize, why: SinkFailure) {
+        let values = self.from.decoder.raw_values(self.records.original(index), &why.columns);
+        self.refusals.insert(index, (why, values));
+    }
+
+    /// Decodes a record afresh for its next attempt.
+    pub(super) fn retry(&mut self, index: usize, edits: &[Edit]) {
+        self.refusals.remove(&index);
+        self.records.edit(index, edits.iter().map(|edit| (edit.field(), edit.value())));
+    }
+
+    pub(super) fn origin(&self, index: usize) -> Option<Origin<'_>> {
+        let origin = if self.from.is_stream { Origin::sequence } else { Origin::line };
+        Some(origin(&self.from.source, self.envelopes.get(index)?.position))
+    }
+
+    /// Why a record did not decode, or why the sink refused it.
+    pub(crate) fn failure(&self, index: usize) -> Option<Failure<'_>> {
+        let with_column = |failure, (name, value)| Failure::column(failure, name, value);
+        let failure = match self.records.rejection(index) {
+            Some(why) => {
+                let failure = Failure::new(Class::Data, why.code, why.message).stage("parse");
+                why.columns().fold(failure, with_column)
+            }
+            None => {
+                let (why, values) = self.refusals.get(&index)?;
+                values.iter().map(|it| (&*it.0, &*it.1)).fold(why.failure(), with_column)
+            }
+        };
+        Some(self.describe(index, failure))
+    }
+
+    /// The code of a record's [`failure`](Self::failure), and its first bad column.
+    pub(crate) fn kind_of_failure(&self, index: usize) -> Option<(&'static str, Option<&str>)> {
+        match self.records.rejection(index) {
+            Some(why) => Some((why.code, why.columns().next().map(|(name, _)| name))),
+            None => {
+                self.refusals.get(&index).map(|(why, at)| (why.code, at.first().map(|it| &*it.0)))
+            }
+        }
+    }
+
+    /// Adds a record's bytes and origin to a failure.
+    pub(crate) fn describe<'a>(&'a self, index: usize, failure: Failure<'a>) -> Failure<'a> {
+        let original = self.records.original(index);
+        let mut failure = match self.records.whole(index) {
+            Some(whole) => failure.payload_prefix(original, whole.len, Some(whole.sha256)),
+            None => failure.payload(original),
+        };
+        if self.is_only_copy {
+            failure = failure.only_copy();
+        }
+        if let Some(reading) = &self.from.reading {
+            failure = failure.attribute(reading::ATTRIBUTE, reading);
+        }
+        self.origin(index).into_iter().fold(failure, Failure::origin)
+    }
+}

@@ -1,0 +1,35 @@
+//! The attribute by which an error row says how its file was read, and in which load.
+
+use remand::{ErrorTable, Row};
+use remand_formats::Layout;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::error::{Error, Result};
+
+pub(super) const ATTRIBUTE: &str = "remand.reading";
+const SHELF: &str = "layouts";
+
+/// Saves a file's layout in the store, and returns the attribute's value for this load.
+pub(crate) fn save(store: &ErrorTable, layout: &Layout, load: &str) -> Result<String> {
+    let json = serde_json::to_vec(layout).map_err(|cause| Error::environment("a layout", cause))?;
+    let name = format!("{:016x}", xxh3_64(&json));
+    store.shelf(SHELF).get_or_insert(&name, &json)?;
+    Ok(format!("{name}-{load}"))
+}
+
+pub(crate) fn of(row: &Row) -> Option<&str> {
+    row.attributes.get(ATTRIBUTE).map(String::as_str)
+}
+
+pub(crate) fn load_of(reading: &str) -> &str {
+    reading.rsplit('-').next().unwrap_or(reading)
+}
+
+pub(super) fn layout(store: &ErrorTable, reading: &str) -> Option<Layout> {
+    serde_json::from_slice(&store.shelf(SHELF).get(reading.split('-').next()?).ok()??).ok()
+}
+
+/// An id for a load or a run. Later ones sort after earlier ones.
+pub(crate) fn new_id() -> String {
+    uuid::Uuid::now_v7().simple().to_string()
+}

@@ -1,0 +1,149 @@
+//! Open rows, turned back into batches of records.
+
+use std::borrow::Cow;
+use std::iter::Peekable;
+use std::time::{Duration, Instant};
+
+use remand::{Engine, Row, Rows};
+
+use super::history::History;
+use super::ledger::Ledger;
+use super::options::ReplayOptions;
+use super::order::InSourceOrder;
+use super::receipts::receipt;
+use super::report::Replayed;
+use super::reread::Rereader;
+use crate::connector::file;
+use crate::delivery::{
+    Batch, Envelope, Job, MAX_BYTES, Readback, Skip, are_read_alike, check_shutdown, has_record,
+    position,
+};
+use crate::error::Result;
+use crate::pipeline::Pipeline;
+
+const BATCH_SIZE: usize = 4096;
+const PACE_STEP: Duration = Duration::from_millis(50);
+
+pub(super) struct RowReader<'a> {
+    engine: &'a Engine,
+    pub(super) options: ReplayOptions,
+    pub(super) report: Replayed,
+    rows: Peekable<InSourceOrder>,
+    readback: Readback<'a>,
+    rereader: Rereader<'a>,
+    history: History,
+    batch_size: usize,
+    started: Instant,
+    taken: u64,
+}
+
+impl<'a> RowReader<'a> {
+    pub(super) fn new(
+        job: &Job<'a>,
+        pipeline: &'a Pipeline,
+        rows: Rows,
+        history: History,
+        options: ReplayOptions,
+    ) -> RowReader<'a> {
+        let by_rate = options.rate.map_or(usize::MAX, |rate| (rate / 10.0).ceil() as usize);
+        let loaded_at_once = job.section.batch_size.unwrap_or(file::BATCH_SIZE);
+        RowReader {
+            engine: job.engine,
+            report: Replayed::default(),
+            rows: InSourceOrder::new(rows, loaded_at_once.max(file::BATCH_SIZE)).peekable(),
+            readback: Readback::new(job.section, &job.errors),
+            rereader: Rereader::new(pipeline),
+            batch_size: loaded_at_once.min(BATCH_SIZE).min(by_rate).max(1),
+            started: Instant::now(),
+            taken: 0,
+            options,
+            history,
+        }
+    }
+
+    /// The next records, which it also enters in the ledger.
+    pub(super) fn next_batch(&mut self, ledger: &mut Ledger) -> Result<Option<Batch>> {
+        if self.rows.peek().is_some() {
+            self.pace()?;
+        }
+        (ledger.receipts, ledger.corrections) = Default::default();
+        let (mut batch, mut last, mut twins) = (None::<Batch>, None, Vec::new());
+        while batch
+            .as_ref()
+            .is_none_or(|it| it.len() < self.batch_size && it.records.bytes() < MAX_BYTES)
+            && let Some(row) = self.next_row(last.as_ref())?
+        {
+            if self.history.settles(&row) || ledger.outdated.contains(&row.id) {
+                continue;
+            }
+            let receipt = receipt(&row);
+            if ledger.sent.contains(&receipt) {
+                twins.push(row.id);
+            } else if self.options.is_chosen(row.id) {
+                self.taken += 1;
+                match self.add(&row, &mut batch) {
+                    Ok(correction) => {
+                        let index = ledger.receipts.len();
+                        ledger.corrections.extend(correction.map(|it| (index, (row.id, it))));
+                        ledger.receipts.push(receipt);
+                        last = Some(row);
+                    }
+                    Err(why) => self.report.skip(why),
+                }
+            }
+        }
+        self.report.sent_before += twins.len() as u64;
+        ledger.resolve(twins.into_iter()).map(|()| batch)
+    }
+
+    /// The next row, unless it is read in another way than `last`, or may be of the same record.
+    fn next_row(&mut self, last: Option<&Row>) -> Result<Option<Row>> {
+        let fits = |row: &Result<Row, _>| match (row, last) {
+            (Ok(row), Some(last)) => {
+                are_read_alike(row, last)
+                    && (position(row).is_none() || position(row) != position(last))
+            }
+            _ => true,
+        };
+        let has_room = self.options.limit.is_none_or(|limit| self.taken < limit);
+        Ok(has_room.then(|| self.rows.next_if(fits)).flatten().transpose()?)
+    }
+
+    /// Adds the row's record to the batch, and returns its new correction if it has one.
+    fn add(&mut self, row: &Row, batch: &mut Option<Batch>) -> Result<Option<Vec<u8>>, Skip> {
+        let correction = self.options.edited.as_mut().and_then(|all| all.remove(&row.id));
+        let edited = correction.map_or(Ok(None), |correction| correction.of(row))?;
+        if !has_record(row) {
+            return Err("they are failures of the sink, not of a record; dismiss them".into());
+        } else if self.history.doubts(row) && !self.options.resend {
+            let advice = "dismiss them, or send them again with --resend";
+            return Err(format!(
+                "a replay sent them before the sink was emptied or replaced; {advice}"
+            ));
+        }
+        self.history.check_load(row)?;
+        let from = self.readback.provenance(row)?;
+        let record = match edited.as_deref().or(row.replay_payload()) {
+            Some(record) => Cow::Borrowed(record),
+            None => Cow::Owned(self.rereader.read_again(row, from.decoder.layout())?),
+        };
+        let envelope = Envelope { position: position(row).unwrap_or(0), row: Some(row.id) };
+        batch
+            .get_or_insert_with(|| Batch::new(&from))
+            .push(&from.decoder.as_text(&record), envelope);
+        Ok(edited)
+    }
+
+    fn pace(&self) -> Result<()> {
+        let sent = self.taken - self.report.skipped;
+        let is_early = || {
+            self.options
+                .rate
+                .is_some_and(|rate| self.started.elapsed().as_secs_f64() < sent as f64 / rate)
+        };
+        while is_early() && !self.engine.is_shutting_down() {
+            std::thread::sleep(PACE_STEP);
+        }
+        check_shutdown(self.engine)
+    }
+}

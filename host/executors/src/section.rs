@@ -1,0 +1,52 @@
+//! What the loop and every connector may know of a table's `[load]` section.
+
+use std::sync::Arc;
+
+use remand::{Config, Engine, ErrorTable};
+use remand_formats::{Decoder, Layout, Settings};
+
+use crate::error::{Error, Result};
+
+#[derive(Debug)]
+pub(crate) struct Section {
+    pub(crate) config: Config,
+    pub(crate) table: String,
+    pub(crate) format: Arc<Settings>,
+    pub(crate) batch_size: Option<usize>,
+    pub(crate) upsert: Option<Upsert>,
+    pub(crate) has_stream: bool,
+}
+
+/// The columns, by their index, by which a record takes the place of a row in the sink.
+#[derive(Debug)]
+pub(crate) struct Upsert {
+    pub(crate) key: Vec<usize>,
+    pub(crate) version: Option<usize>,
+}
+
+impl Section {
+    /// An upsert's key with its version: the columns in which two records must agree for the later
+    /// to take the place of the earlier.
+    pub(crate) fn versioned_key(&self) -> Vec<usize> {
+        self.upsert.iter().flat_map(|it| it.key.iter().chain(&it.version)).copied().collect()
+    }
+
+    /// The writers that can have the table's rows. To open all the others would take seconds.
+    pub(crate) fn errors(&self, engine: &Engine) -> ErrorTable {
+        if self.has_stream { engine.errors() } else { engine.errors().of_writer(&self.table) }
+    }
+
+    pub(crate) fn decoder(&self, layout: Layout) -> Result<Arc<Decoder>> {
+        Decoder::new(Arc::clone(&self.format), layout).map_err(Error::Mismatch)
+    }
+
+    /// The config key of one of this section's settings.
+    pub(crate) fn key(&self, setting: &str) -> String {
+        format!("load.{}.{setting}", self.table)
+    }
+
+    /// What is wrong with one of this section's settings.
+    pub(crate) fn error(&self, setting: &str, problem: impl Into<String>) -> Error {
+        self.config.error(&self.key(setting), problem).into()
+    }
+}

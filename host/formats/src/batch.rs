@@ -1,0 +1,166 @@
+//! Records as they came, each with its row or the reason why it has none.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::decode::{Decoder, Edit};
+use crate::read::{HeldRecords, Whole};
+use crate::rejection::{Rejected, Rejection, Rejections};
+use crate::values::{Row, RowStart, Values};
+
+/// Records of one layout, decoded. Each is known by its index.
+#[derive(Debug)]
+pub struct Batch {
+    decoder: Arc<Decoder>,
+    slots: Vec<Slot>,
+    originals: Vec<u8>,
+    values: Values,
+    rejections: Rejections,
+    edits: BTreeMap<usize, Vec<Edit>>,
+}
+
+#[derive(Debug)]
+struct Slot {
+    original: Range<usize>,
+    whole: Option<Box<Whole>>,
+    /// Its place in `values`, or else in `rejections`.
+    decoded: Result<RowStart, usize>,
+}
+
+/// The rows of some of a batch's records.
+#[derive(Debug, Clone, Copy)]
+pub struct Rows<'a> {
+    batch: &'a Batch,
+    indexes: &'a [usize],
+}
+
+impl<'a> Rows<'a> {
+    /// How many there are.
+    pub fn count(self) -> usize {
+        self.indexes.len()
+    }
+
+    /// Each of them, in order.
+    #[inline]
+    pub fn iter(self) -> impl DoubleEndedIterator<Item = Row<'a>> {
+        self.indexes.iter().filter_map(|index| self.batch.row(*index))
+    }
+}
+
+impl Batch {
+    /// An empty batch.
+    pub fn new(decoder: Arc<Decoder>) -> Batch {
+        let (slots, originals, values, rejections, edits) = Default::default();
+        Batch { decoder, slots, originals, values, rejections, edits }
+    }
+
+    /// The work of decoding `records`, for another thread to do. Its memory is allocated here, as
+    /// that of a short-lived thread would be mapped afresh for each batch.
+    pub fn decoding(decoder: Arc<Decoder>, records: HeldRecords) -> impl FnOnce() -> Batch + Send {
+        let mut batch = Batch::new(decoder);
+        batch.slots.reserve(records.count());
+        batch.values.text.reserve(records.text_bytes());
+        batch.values.lengths.reserve(records.count() * batch.decoder.columns().len());
+        move || {
+            let (mut start, mut scratch) = (0, String::new());
+            for record in records.iter() {
+                let decoded = batch.decoder.decode_split(&record, &mut scratch, &mut batch.values);
+                batch.add(start..start + record.bytes.len(), record.whole(), decoded);
+                start += record.bytes.len();
+            }
+            Batch { originals: records.into_text(), ..batch }
+        }
+    }
+
+    /// Adds a record that came by itself.
+    pub fn push(&mut self, record: &[u8]) {
+        let decoded = self.decoder.decode(record, &[], &mut self.values);
+        self.originals.extend_from_slice(record);
+        self.add(self.originals.len() - record.len()..self.originals.len(), None, decoded);
+    }
+
+    /// Moves the records of a later batch, which has no edits yet, to the end of this one.
+    pub fn append(&mut self, later: Batch) {
+        let (bytes, values) = (self.originals.len(), self.values.append(later.values));
+        let rejections = self.rejections.append(later.rejections);
+        self.originals.extend(later.originals);
+        self.slots.extend(later.slots.into_iter().map(|Slot { original, whole, decoded }| Slot {
+            original: original.start + bytes..original.end + bytes,
+            decoded: decoded.map(|row| row.after(values)).map_err(|index| index + rejections),
+            whole,
+        }));
+    }
+
+    #[inline]
+    fn add(&mut self, at: Range<usize>, whole: Option<Whole>, row: Result<RowStart, Rejection>) {
+        let decoded = row.map_err(|why| self.rejections.push(&why));
+        self.slots.push(Slot { original: at, whole: whole.map(Box::new), decoded });
+    }
+
+    /// Decodes a record afresh, after its earlier edits and these: each a column and its new value.
+    pub fn edit<'a>(&mut self, at: usize, more: impl Iterator<Item = (&'a str, Option<&'a str>)>) {
+        let (slot, edits) = (&mut self.slots[at], self.edits.entry(at).or_default());
+        for (column, value) in more {
+            edits.retain(|earlier| earlier.column != column);
+            edits.push(Edit { column: column.to_owned(), value: value.map(str::to_owned) });
+        }
+        if slot.whole.is_none() {
+            let record = &self.originals[slot.original.clone()];
+            let decoded = self.decoder.decode(record, edits, &mut self.values);
+            slot.decoded = decoded.map_err(|why| self.rejections.push(&why));
+        }
+    }
+
+    /// Those of these records that have edits.
+    pub fn edited(&self, among: Range<usize>) -> impl Iterator<Item = usize> {
+        self.edits.range(among).filter(|(_, edits)| !edits.is_empty()).map(|(index, _)| *index)
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.originals.len() + self.values.text.len() + size_of_val(&self.values.lengths[..])
+    }
+
+    /// A record as it came, or its start if it was too large to keep.
+    #[inline]
+    pub fn original(&self, index: usize) -> &[u8] {
+        &self.originals[self.slots[index].original.clone()]
+    }
+
+    /// What is known of all of a record that was too large to keep.
+    pub fn whole(&self, index: usize) -> Option<&Whole> {
+        self.slots[index].whole.as_deref()
+    }
+
+    /// Whether a record has no row.
+    #[inline]
+    pub fn is_rejected(&self, index: usize) -> bool {
+        self.slots[index].decoded.is_err()
+    }
+
+    /// The rows of these records, none of which may be rejected.
+    pub fn rows<'a>(&'a self, indexes: &'a [usize]) -> Rows<'a> {
+        Rows { batch: self, indexes }
+    }
+
+    #[inline]
+    fn row(&self, index: usize) -> Option<Row<'_>> {
+        Some(self.values.row(self.slots[index].decoded.ok()?, self.decoder.columns().len()))
+    }
+
+    /// Why a record has no row.
+    pub fn rejection(&self, index: usize) -> Option<Rejected<'_>> {
+        Some(self.rejections.get(self.slots[index].decoded.err()?, self.decoder.columns()))
+    }
+
+    /// As [`Decoder::key`], after the record's edits.
+    pub fn key(&self, index: usize, columns: &[usize]) -> Option<Vec<String>> {
+        if let Some(row) = self.row(index) {
+            return columns.iter().map(|at| row.clone().nth(*at)?.map(str::to_owned)).collect();
+        }
+        let edits = self.edits.get(&index).map_or(&[][..], Vec::as_slice);
+        let key = || self.decoder.edited_key(self.original(index), edits, columns);
+        self.whole(index).is_none().then(key)?
+    }
+}

@@ -1,0 +1,94 @@
+//! A JSON record's values, each left as it was written so that no number passes through a float.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::rejection::Rejection;
+
+const MAX_DEPTH: usize = 128;
+pub(crate) const TOO_DEEP: &str = "it is nested more than 128 levels deep";
+
+/// The contents of a JSON string.
+pub(crate) fn string(json: &str) -> Option<Cow<'_, str>> {
+    match json.contains('\\') {
+        true => serde_json::from_str::<String>(json).ok().map(Cow::Owned),
+        false => json.strip_prefix('"')?.strip_suffix('"').map(Cow::Borrowed),
+    }
+}
+
+/// The keys and values of a record that is one sound object.
+pub(crate) fn entries(record: &str) -> Result<Vec<(Cow<'_, str>, &str)>, Rejection> {
+    let syntax = |error: serde_json::Error| {
+        Rejection::new(
+            "parse.syntax",
+            format!("not JSON: {}", error.to_string().replace(" line 1 ", " ")),
+        )
+    };
+    if !record.trim_ascii_start().starts_with('{') {
+        serde_json::from_str::<IgnoredAny>(record).map_err(syntax)?;
+        return Err(Rejection::new("parse.not_object", "it is JSON, but no object"));
+    }
+    let Entries(entries) = serde_json::from_str(record).map_err(syntax)?;
+    if is_too_deep(record) {
+        return Err(Rejection::new("parse.too_deep", TOO_DEEP));
+    }
+    let mut keys: Vec<&str> = entries.iter().map(|(key, _)| &**key).collect();
+    keys.sort_unstable();
+    match keys.windows(2).find(|pair| pair[0] == pair[1]) {
+        Some(pair) => {
+            Err(Rejection::new("parse.duplicate_key", format!("the key `{}` is repeated", pair[0])))
+        }
+        None => Ok(entries),
+    }
+}
+
+/// For valid JSON.
+pub(crate) fn is_too_deep(json: &str) -> bool {
+    if json.len() <= 2 * MAX_DEPTH
+        || memchr::memchr2_iter(b'[', b'{', json.as_bytes()).nth(MAX_DEPTH).is_none()
+    {
+        return false;
+    }
+    let (mut depth, mut in_string, mut bytes) = (0usize, false, json.bytes());
+    while let Some(byte) = bytes.next().filter(|_| depth <= MAX_DEPTH) {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => _ = bytes.next(),
+            b'[' | b'{' if !in_string => depth += 1,
+            b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    depth > MAX_DEPTH
+}
+
+struct Entries<'a>(Vec<(Cow<'a, str>, &'a str)>);
+
+/// Borrows where it can, which a bare `Cow` never does.
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de> Deserialize<'de> for Entries<'de> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_map(Entries(Vec::with_capacity(8)))
+    }
+}
+
+impl<'de> Visitor<'de> for Entries<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((Key(key), value)) = map.next_entry::<_, &RawValue>()? {
+            self.0.push((key, value.get()));
+        }
+        Ok(self)
+    }
+}

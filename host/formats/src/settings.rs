@@ -1,0 +1,179 @@
+//! The keys of a `[load]` section that say how records are read.
+
+use std::collections::HashSet;
+
+use encoding_rs::Encoding;
+use serde::{Deserialize, Serialize};
+
+use crate::cast::{Unkept, check_format};
+use crate::column::Column;
+
+/// How a table's records are read. What is not set is detected in each file.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub(crate) format: Option<Format>,
+    pub(crate) header: bool,
+    pub(crate) skip_rows: Option<u64>,
+    pub(crate) null: Vec<String>,
+    pub(crate) delimiter: Option<Delimiter>,
+    pub(crate) quote: Quote,
+    pub(crate) trailing_delimiter: Option<bool>,
+    pub(crate) line_ending: Option<LineEnding>,
+    pub(crate) encoding: Option<Charset>,
+    pub(crate) compression: Option<Compression>,
+    pub(crate) trim: Option<Trim>,
+    /// Whether a [blank](crate::Record::is_blank) record is passed over.
+    pub skip_blank_rows: bool,
+    pub(crate) ignore_extra_columns: bool,
+    decimal_separator: Option<char>,
+    thousands_separator: Option<char>,
+    /// In the order of a row's values.
+    pub columns: Vec<Column>,
+    /// The bytes past which a record is rejected, and only its start is kept.
+    #[serde(skip)]
+    pub max_record: u64,
+    /// The values that are refused for the sake of whoever takes the rows.
+    #[serde(skip)]
+    pub unkept: Unkept,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            format: None,
+            header: true,
+            skip_rows: None,
+            null: vec![String::new()],
+            delimiter: None,
+            quote: Quote(Some(b'"')),
+            trailing_delimiter: None,
+            line_ending: None,
+            encoding: None,
+            compression: None,
+            trim: None,
+            skip_blank_rows: true,
+            ignore_extra_columns: true,
+            decimal_separator: None,
+            thousands_separator: None,
+            columns: Vec::new(),
+            max_record: 1 << 20,
+            unkept: Unkept::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// Hands the table's separators down to its columns. Fails with a key and what is wrong with it.
+    pub fn complete(&mut self, has_messages: bool) -> Result<(), (String, String)> {
+        let wrong = |key: &str, problem: &str| Err((key.to_owned(), problem.to_owned()));
+        if self.columns.is_empty() {
+            return wrong("columns", "declare at least one column");
+        } else if self.delimiter.is_some_and(|it| Some(it.0) == self.quote.0) {
+            return wrong("delimiter", "is also the quote");
+        } else if has_messages && self.format == Some(Format::Csv) {
+            return wrong("format", "a stream's messages are JSON");
+        }
+        let mut names = HashSet::new();
+        for (index, column) in self.columns.iter_mut().enumerate() {
+            let key = format!("columns[{index}]");
+            if !names.insert(column.name.clone()) {
+                return wrong(&key, &format!("`{}` is declared twice", column.name));
+            }
+            column.decimal_separator = column.decimal_separator.or(self.decimal_separator);
+            column.thousands_separator = column.thousands_separator.or(self.thousands_separator);
+            let formats = || column.formats.iter().try_for_each(|format| check_format(format));
+            column.check().and_then(|()| formats()).map_err(|problem| (key, problem))?;
+        }
+        Ok(())
+    }
+
+    /// The index of a declared column.
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.name == name)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Format {
+    Csv,
+    Jsonl,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum LineEnding {
+    /// LF or CRLF; a CR alone is data.
+    #[serde(alias = "crlf")]
+    Lf,
+    /// A CR alone ends a line too.
+    Cr,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Compression {
+    None,
+    Gzip,
+}
+
+/// Which values lose the spaces around them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Trim {
+    None,
+    /// All but those of text columns.
+    Typed,
+    /// Those too, unless they stand in quotes.
+    Unquoted,
+    All,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Delimiter(pub(crate) u8);
+
+impl TryFrom<String> for Delimiter {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Delimiter, &'static str> {
+        match text.as_bytes() {
+            b"tab" | b"\\t" => Ok(Delimiter(b'\t')),
+            [byte] if !b"\r\n".contains(byte) => Ok(Delimiter(*byte)),
+            _ => Err("expected one ASCII character, or \"tab\""),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Quote(pub(crate) Option<u8>);
+
+impl TryFrom<String> for Quote {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Quote, &'static str> {
+        match text.as_bytes() {
+            [] => Ok(Quote(None)),
+            [byte] if byte.is_ascii_punctuation() => Ok(Quote(Some(*byte))),
+            _ => Err("expected one ASCII punctuation mark, or \"\" for no quoting"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Charset(pub(crate) &'static Encoding);
+
+impl TryFrom<String> for Charset {
+    type Error = &'static str;
+
+    fn try_from(label: String) -> Result<Charset, &'static str> {
+        let known = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
+        let encoding = known(&label).or_else(|| known(&label.replace(['-', '_'], "")));
+        encoding
+            .map(Charset)
+            .ok_or("expected an encoding such as \"utf-8\", \"windows-1252\" or \"utf-16le\"")
+    }
+}
