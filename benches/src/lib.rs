@@ -1,6 +1,7 @@
 //! Each benchmark runs beside its peers, on the same work, and checks every result. `benches/run`
 //! builds and starts the program in `benches/peers`, which adds the peers that take long to build.
 
+mod catalog;
 mod decide;
 mod durable;
 mod load;

@@ -12,7 +12,7 @@ use tracing_subscriber::Layer;
 use tracing_subscriber::prelude::*;
 
 use crate::report::{Figure, medians, timed};
-use crate::{Result, work};
+use crate::{Result, catalog, work};
 
 pub(crate) const CHILD: &str = "--child";
 const SMALL: u64 = 1_000_000;
@@ -77,6 +77,11 @@ pub(crate) fn store() -> Result<Vec<Figure>> {
 pub(crate) fn tables() -> Result<Vec<Figure>> {
     let [_, few] = in_child("tables", &Project::empty(), 3)?;
     let [compiled, many] = in_child("tables", &Project::empty(), 1000)?;
+    let [rows, failed] = in_child("fail", &Project::empty(), 100_000)?;
+    assert_eq!(rows, 100_000);
+    let [swap, other] = catalog::swap()?;
+    let stall = catalog::stall(&Project::empty().path(""))?;
+    let ms = |work, time: Duration, max| Figure::bound(work, time.as_secs_f64() * 1e3, max, "ms");
     Ok(vec![
         Figure::bound(
             "Compilations for 1,000 tables with 3 policies",
@@ -90,6 +95,15 @@ pub(crate) fn tables() -> Result<Vec<Figure>> {
             10.0,
             "KB",
         ),
+        Figure::bound(
+            "Memory of 100,000 tables that failed once",
+            failed as f64 / 1e6,
+            300.0,
+            "MB",
+        ),
+        ms("The longest swap of one table of 5,000", swap, 5.0),
+        ms("The longest `handle` of another table meanwhile", other, 5.0),
+        ms("The longest `handle` while 1 GiB is purged and compacted", stall, 100.0),
     ])
 }
 
@@ -110,6 +124,7 @@ pub(crate) fn child(arguments: &[String]) -> Result<()> {
     let figure = match task.as_str() {
         "write" => write(dir, size)?,
         "read" => read(dir, size)?,
+        "fail" => catalog::fail_once(dir, size)?,
         _ => open_tables(dir, size)?,
     };
     println!("[{figure}, {}]", peak_memory(std::process::id()));

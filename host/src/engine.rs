@@ -1,26 +1,25 @@
 //! The engine: a config with its policies loaded, one writer, and the tables in use.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
-use crate::config::Section;
 use crate::error::Result;
-use crate::policy::Loader;
-use crate::shutdown::Shutdown;
+use crate::registry::Registry;
+use crate::services::Services;
 use crate::store::{Owner, StoreDir, Wait, Writer};
-use crate::table::{Profile, Services, describe_metrics};
-use crate::{Config, ErrorTable, ForwardTarget, Forwarder, RowId, Table, TableStatus};
-
-const MAX_TABLE_NAME: usize = 256;
+use crate::table::describe_metrics;
+use crate::{
+    Config, ErrorTable, ForwardTarget, Forwarder, Mark, Profile, Table, TableConfig, TableStatus,
+};
 
 /// Remand within one process. It is cheap to clone.
 ///
 /// The store closes, with every queued row on disk, when the engine and all its tables are dropped.
 /// Only [`sync`](Self::sync) can tell you that this worked.
+///
+/// A store does not survive a fork. Open the first engine with a store after it, in each child.
 #[derive(Clone)]
 pub struct Engine(Arc<Inner>);
 
@@ -28,53 +27,40 @@ struct Inner {
     registry: Mutex<Registry>,
     /// Held through a whole reload, so that the last one to start is the one that stands.
     reloading: Mutex<()>,
+    forwarder: Mutex<Weak<()>>,
     services: Arc<Services>,
-}
-
-struct Registry {
-    config: Config,
-    profiles: BTreeMap<Section, Profile>,
-    tables: BTreeMap<String, Table>,
-    forwarder: Weak<()>,
-}
-
-/// How far one writer's rows were durable at some [`Engine::sync`]. Keep it in your checkpoint, and
-/// give it to [`Table::rewind`] under the same writer when you resume from there.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Mark(pub(crate) RowId);
-
-impl Mark {
-    /// Whether one of this writer's rows was recorded before the mark.
-    pub fn covers(self, row: RowId) -> bool {
-        row <= self.0
-    }
 }
 
 impl Engine {
     /// Compiles and checks every policy of `config`, then opens the store. This blocks.
     pub fn open(config: Config) -> Result<Engine> {
+        Engine::start(config, |config| {
+            let store = StoreDir::open(&config.resolve(&config.store.path))?;
+            Writer::open(&store, &config.store).map(Some)
+        })
+    }
+
+    /// An engine that writes no file, and passes over `[store]`. Its rows go to your own storage,
+    /// through [`Operator::handle_into`](crate::Operator::handle_into).
+    ///
+    /// [`sync`](Self::sync) has nothing to wait for, and [`Table::rewind`] nothing to remove. Any
+    /// call that would read or write the store fails with [`Error::NoStore`](crate::Error::NoStore).
+    pub fn without_store(config: Config) -> Result<Engine> {
+        Engine::start(config, |_| Ok(None))
+    }
+
+    fn start(config: Config, open: fn(&Config) -> Result<Option<Writer>>) -> Result<Engine> {
         describe_metrics();
         let profiles = config.load_profiles()?;
-        let store = StoreDir::open(&config.resolve(&config.store.path))?;
-        let writer = Writer::open(&store, &config.store)?;
-        let errors = ErrorTable::with_writer(store, &writer);
         let inner = Arc::new(Inner {
-            registry: Mutex::new(Registry {
-                config,
-                profiles,
-                tables: BTreeMap::new(),
-                forwarder: Weak::new(),
-            }),
-            reloading: Mutex::new(()),
-            services: Arc::new(Services {
-                errors,
-                writer,
-                shutdown: Shutdown::default(),
-                forwarding: Mutex::new(()),
-            }),
+            services: Arc::new(Services::new(open(&config)?)),
+            registry: Mutex::new(Registry::new(config, profiles)),
+            reloading: Mutex::default(),
+            forwarder: Mutex::default(),
         });
-        inner.services.writer.set_owner(Arc::downgrade(&inner) as Weak<dyn Owner>);
+        if let Some(writer) = &inner.services.writer {
+            writer.set_owner(Arc::downgrade(&inner) as Weak<dyn Owner>);
+        }
         Ok(Engine(inner))
     }
 
@@ -84,36 +70,70 @@ impl Engine {
     ///
     /// The name is empty, or longer than 256 bytes.
     pub fn table(&self, name: &str) -> Result<Table> {
-        let Registry { config, profiles, tables, .. } = &mut *self.0.registry.lock();
-        if !(1..=MAX_TABLE_NAME).contains(&name.len()) {
-            return Err(config.error("tables", "a table's name takes 1 to 256 bytes"));
-        }
-        let index = tables.len();
-        let new = || {
-            Table::new(
-                name,
-                profiles[&config.section_of(name)].clone(),
-                Arc::clone(&self.0.services),
-                index,
-            )
-        };
-        Ok(tables.entry(name.to_owned()).or_insert_with(new).clone())
+        self.0.registry.lock().table(name, None, &self.0.services)
+    }
+
+    /// Compiles and checks a table's policy, with its settings and limits, from a catalog rather
+    /// than from files. This blocks, and holds up no table.
+    ///
+    /// `keys` go over the config's `[defaults]`. A `policy` or `shadow` is a `builtin:`, or the name
+    /// of one of `modules`. `settings_env` reads this process's environment, so take it out of keys
+    /// that you do not trust.
+    ///
+    /// ```
+    /// # use remand::{Config, Engine, TableConfig};
+    /// # let wasm = include_bytes!("../builtin/drop.wasm");
+    /// let engine = Engine::without_store(Config::default())?;
+    /// let mut keys = TableConfig::default();
+    /// keys.policy = Some("lenient v2".into());
+    /// let profile = engine.prepare(&keys, &[("lenient v2", wasm)])?;
+    /// assert_eq!(engine.attach("orders", &profile)?.status().policy, "lenient v2");
+    /// # Ok::<(), remand::Error>(())
+    /// ```
+    pub fn prepare(&self, keys: &TableConfig, modules: &[(&str, &[u8])]) -> Result<Profile> {
+        let defaults = self.0.registry.lock().config.defaults.clone();
+        Profile::from_bytes(defaults, keys, modules)
+    }
+
+    /// Puts the table of exactly this name under `profile`, and returns its handle. No other table
+    /// changes, and reloads now leave this one alone. Its counters and budget carry over.
+    ///
+    /// An [`Operator`](crate::Operator) keeps the profile that it has until you switch it.
+    pub fn attach(&self, name: &str, profile: &Profile) -> Result<Table> {
+        self.0.registry.lock().table(name, Some(profile), &self.0.services)
+    }
+
+    /// Forgets a table, and says whether there was one. Its rows stay. The next table of this name
+    /// starts with nothing spent, while old handles go on by themselves until they are dropped.
+    pub fn remove(&self, name: &str) -> bool {
+        let removed = self.0.registry.lock().remove(name);
+        removed.is_some()
     }
 
     /// Blocks until every row recorded so far would survive a kill or a power cut. Call it before
     /// you commit a source's offset. Threads that call it together share one fsync.
     pub fn sync(&self) -> Result<Mark> {
-        let last = self.0.services.writer.last_id();
-        self.0.services.writer.wait_blocking(Wait::Durable(last))?;
-        Ok(Mark(RowId::from_key(last)))
+        let mark = self.mark();
+        self.0.services.wait_blocking(Wait::Durable(mark.last_id())).map(|()| mark)
     }
 
-    /// [`sync`](Self::sync), without blocking the runtime. The fsync starts at the first poll, and
-    /// goes on even if the future is dropped.
+    /// [`sync`](Self::sync), without blocking the runtime. The mark is taken and the fsync starts at
+    /// the first poll, and the fsync goes on even if the future is dropped.
     pub async fn sync_async(&self) -> Result<Mark> {
-        let last = self.0.services.writer.last_id();
-        self.0.services.writer.wait(Wait::Durable(last)).await?;
-        Ok(Mark(RowId::from_key(last)))
+        let mark = self.mark();
+        self.sync_to(mark).await.map(|()| mark)
+    }
+
+    /// Marks the rows recorded so far, without waiting for the disk. Before you save the mark, wait
+    /// with [`sync_to`](Self::sync_to) or any later [`sync`](Self::sync).
+    pub fn mark(&self) -> Mark {
+        self.0.services.mark()
+    }
+
+    /// Waits until the rows that one of this engine's marks covers are durable. It is safe to drop.
+    pub async fn sync_to(&self, mark: Mark) -> Result<()> {
+        // Another writer's mark may lie ahead, and would never be reached.
+        self.0.services.wait(Wait::Durable(mark.last_id().min(self.mark().last_id()))).await
     }
 
     /// Whether this writer has been at `mark`. If not, the mark is another writer's, or the store is
@@ -121,7 +141,8 @@ impl Engine {
     ///
     /// Rows that were purged or have expired make no difference.
     pub fn knows(&self, mark: Mark) -> Result<bool> {
-        self.0.services.writer.knows(mark.0.key())
+        let last = mark.last_id();
+        self.0.services.writer.as_ref().map_or(Ok(last == 0), |writer| writer.knows(last))
     }
 
     /// The error table, with the rows of this writer and of all others in the store.
@@ -136,7 +157,7 @@ impl Engine {
     /// Lets other processes read this writer's rows, see its status and ask it to reload, through a
     /// Unix socket in the store that only its owner can reach.
     pub fn serve(&self) -> Result<()> {
-        self.0.services.writer.serve()
+        self.0.services.writer()?.serve()
     }
 
     /// Copies this writer's rows, and later changes to them, to `target` from a background thread.
@@ -147,7 +168,8 @@ impl Engine {
     /// [`Forwarder`] already. A writer has one cursor, so to reach two places, have one target
     /// send to both.
     pub fn forward(&self, target: impl ForwardTarget) -> Result<Forwarder> {
-        let Registry { config, forwarder, .. } = &mut *self.0.registry.lock();
+        let (registry, mut forwarder) = (self.0.registry.lock(), self.0.forwarder.lock());
+        let config = &registry.config;
         if config.store.forward.is_none() {
             return Err(config.error("store.forward", "must be set before rows can be forwarded"));
         } else if forwarder.strong_count() > 0 {
@@ -192,84 +214,30 @@ impl Inner {
     fn swap(&self, config: Config) -> Result<()> {
         let profiles = config.load_profiles()?;
         let mut registry = self.registry.lock();
-        let fixed = |config: &Config| {
-            (
-                config.resolve(&config.store.path),
-                config.store.writer.clone(),
-                config.store.forward.clone(),
-            )
-        };
-        if fixed(&config) != fixed(&registry.config) {
-            return Err(
-                config.error("store", "path, writer and forward change only with a restart")
-            );
-        }
-        for (name, table) in &registry.tables {
-            table.swap(profiles[&config.section_of(name)].clone());
-        }
-        self.services.writer.reconfigure(&config.store);
-        (registry.config, registry.profiles) = (config, profiles);
+        registry.reconfigure(config, profiles)?;
+        self.services.writer.iter().for_each(|writer| writer.reconfigure(&registry.config.store));
         tracing::info!("reloaded");
         Ok(())
-    }
-
-    fn read_config_again(&self) -> Result<Config> {
-        let Registry { config: old, tables, .. } = &*self.registry.lock();
-        let no_file = || {
-            old.error("reload", "this process has no config file; it must call `Engine::reload`")
-        };
-        let mut new = Config::load(old.file().ok_or_else(no_file)?)?;
-        new.store.writer.clone_from(&old.store.writer);
-        let lost =
-            |name: &&String| old.section_of(name).is_some() && new.section_of(name).is_none();
-        match tables.keys().find(lost) {
-            None => Ok(new),
-            Some(name) => Err(new.error("tables", format!(
-                "`{name}` is in use and no longer has a section, as if the file were half written; \
-                 to give it the defaults, keep an empty section"
-            ))),
-        }
     }
 }
 
 impl Owner for Inner {
     fn tables(&self) -> Vec<TableStatus> {
-        self.registry.lock().tables.values().map(Table::status).collect()
+        let tables = self.registry.lock().tables();
+        tables.iter().map(Table::status).collect()
     }
 
     fn reload(&self) -> Result<()> {
         let _one_at_a_time = self.reloading.lock();
-        self.swap(self.read_config_again()?)
-    }
-}
-
-impl Config {
-    /// Checks everything that [`Engine::open`] would, policies and their settings included, without
-    /// touching the store.
-    pub fn check(&self) -> Result<()> {
-        self.load_profiles().map(drop)
-    }
-
-    fn load_profiles(&self) -> Result<BTreeMap<Section, Profile>> {
-        if !StoreDir::is_writer_name(&self.store.writer) {
-            return Err(self.error("store.writer", "is empty, or too long to name a directory"));
-        }
-        let mut loader = Loader::new(self);
-        let profile = |section| {
-            let rules = self.rules(&section)?;
-            let policy = loader.load(&rules.policy, &rules)?;
-            let shadow =
-                rules.shadow.as_ref().map(|shadow| loader.load(shadow, &rules)).transpose()?;
-            Ok((section, Profile { rules: Arc::new(rules), policy, shadow }))
-        };
-        self.sections().map(profile).collect()
+        let config = self.registry.lock().read_config_again()?;
+        self.swap(config)
     }
 }
 
 impl fmt::Debug for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Engine")
-            .field("writer", &self.0.services.writer.name())
+            .field("writer", &self.0.services.writer.as_ref().map(Writer::name))
             .finish_non_exhaustive()
     }
 }

@@ -4,9 +4,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::{Escalation, Size};
+use crate::{Escalation, RowId, Size};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why a call failed. Each message is complete, with its cause and the way out.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -85,6 +87,30 @@ pub enum Error {
         cause: String,
     },
 
+    /// The call needs the store, and the engine was opened without one.
+    #[error(
+        "this engine has no store; take its rows with `Operator::handle_into`, or open it with \
+         `Engine::open`"
+    )]
+    NoStore,
+
+    /// The embedder's own storage refused a row. The record is not settled, so do not commit it.
+    #[error("the error row was not kept: {cause}")]
+    #[non_exhaustive]
+    NotKept {
+        /// The embedder's error.
+        cause: Arc<dyn std::error::Error + Send + Sync>,
+    },
+
+    /// Something that the embedder has saved is damaged, is from a newer release, or belongs to
+    /// another table, writer or store.
+    #[error("{problem}")]
+    #[non_exhaustive]
+    Mismatch {
+        /// What does not fit, and what to do.
+        problem: String,
+    },
+
     /// A failure escalated, and the job should stop.
     #[error(transparent)]
     Escalated(#[from] Escalation),
@@ -102,6 +128,17 @@ impl Error {
              it out of the store to go on without its rows"
         );
         Error::StoreUnreadable { path: path.to_owned(), problem }
+    }
+
+    pub(crate) fn mismatch(problem: impl Into<String>) -> Error {
+        Error::Mismatch { problem: problem.into() }
+    }
+
+    pub(crate) fn other_table(row: RowId, its_table: &str, replayed: &str) -> Error {
+        Error::mismatch(format!(
+            "row {row} is of table {its_table:?}, and this is a replay of {replayed:?}; choose the \
+             rows with `Filter::table`"
+        ))
     }
 
     /// Damage that was found in a copy is that of the `original`.

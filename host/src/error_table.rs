@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 use crate::store::{
-    Change, Digest, IdRange, Link, Pack, Query, Request, Response, Shelf, Skipped, StoreDir,
-    Writer, WriterDir,
+    Amended, Change, Digest, IdRange, Link, Pack, Query, Request, Response, Shelf, Skipped,
+    StoreDir, Writer, WriterDir,
 };
 use crate::text::cut_str;
 use crate::{Filter, Row, RowId, Summary, WriterStatus};
@@ -27,7 +27,8 @@ const MAX_NOTE: usize = 1024;
 /// or [`Engine::errors`](crate::Engine::errors).
 #[derive(Clone)]
 pub struct ErrorTable {
-    store: StoreDir,
+    /// `None` for an engine without one.
+    store: Option<StoreDir>,
     links: Arc<Mutex<BTreeMap<String, Arc<Link>>>>,
     /// The one writer to look at, if not all.
     only: Option<Arc<str>>,
@@ -72,20 +73,18 @@ impl ErrorTable {
     /// Opens the store at `path`. One that does not exist yet reads as empty. One that is
     /// read-only is read through a copy of each writer's database in the temporary directory.
     pub fn open(path: impl AsRef<Path>) -> Result<ErrorTable> {
-        let store = StoreDir::open(path.as_ref())?;
-        Ok(ErrorTable {
-            store,
-            links: Arc::default(),
-            only: None,
-            skips: Skips::Never,
-            skipped: Arc::default(),
-        })
+        Ok(ErrorTable::new(Some(StoreDir::open(path.as_ref())?), Skips::Never))
     }
 
-    pub(crate) fn with_writer(store: StoreDir, writer: &Writer) -> ErrorTable {
-        let own = (writer.name().to_owned(), Arc::new(Link::local(writer)));
-        let links = Arc::new(Mutex::new([own].into()));
-        ErrorTable { store, links, only: None, skips: Skips::IfSpecific, skipped: Arc::default() }
+    pub(crate) fn of_engine(writer: Option<&Writer>) -> ErrorTable {
+        let table = ErrorTable::new(writer.map(|it| it.store().clone()), Skips::IfSpecific);
+        let own = writer.map(|writer| (writer.name().to_owned(), Arc::new(Link::local(writer))));
+        table.links.lock().extend(own);
+        table
+    }
+
+    fn new(store: Option<StoreDir>, skips: Skips) -> ErrorTable {
+        ErrorTable { store, links: Arc::default(), only: None, skips, skipped: Arc::default() }
     }
 
     /// The same table, but its calls go on past writers that are damaged or that this user may not
@@ -187,19 +186,20 @@ impl ErrorTable {
 
     /// Marks open rows as resolved, durably, and returns how many changed.
     pub fn resolve(&self, ids: impl IntoIterator<Item = RowId>) -> Result<u64> {
-        self.amend(ids.into_iter().map(|id| (id, Change::Resolve { replayed: false })))
+        self.amend(None, ids.into_iter().map(|id| (id, Change::Resolve { replayed: false })))
     }
 
     /// Marks open rows as dismissed, durably, and returns how many changed.
     pub fn dismiss(&self, ids: impl IntoIterator<Item = RowId>, reason: &str) -> Result<u64> {
         let dismiss = Change::Dismiss { note: cut_str(reason, MAX_NOTE).to_owned() };
-        self.amend(ids.into_iter().map(|id| (id, dismiss.clone())))
+        self.amend(None, ids.into_iter().map(|id| (id, dismiss.clone())))
     }
 
     /// Stores corrected payloads beside the originals of open rows, and returns how many changed. A
     /// redacted row takes none.
     pub fn correct(&self, payloads: impl IntoIterator<Item = (RowId, Vec<u8>)>) -> Result<u64> {
-        self.amend(payloads.into_iter().map(|(id, payload)| (id, Change::Correct { payload })))
+        let correct = |(id, payload)| (id, Change::Correct { payload });
+        self.amend(None, payloads.into_iter().map(correct))
     }
 
     /// Every writer's use of the store, with its tables where it is running.
@@ -230,28 +230,42 @@ impl ErrorTable {
         Shelf::new(self.store.clone(), name)
     }
 
-    pub(crate) fn amend(&self, changes: impl IntoIterator<Item = (RowId, Change)>) -> Result<u64> {
+    /// With a `table`, a row of another one is an error, once all the rest have changed.
+    pub(crate) fn amend(
+        &self,
+        table: Option<&str>,
+        changes: impl IntoIterator<Item = (RowId, Change)>,
+    ) -> Result<u64> {
         let mut changes = changes.into_iter().map(|(id, change)| (id.key(), change)).peekable();
-        let mut changed = 0;
+        let mut total = Amended::default();
         while changes.peek().is_some() {
-            changed += self.amend_at_once(changes.by_ref().take(CHANGES_PER_REQUEST).collect())?;
+            let some = changes.by_ref().take(CHANGES_PER_REQUEST).collect();
+            total.add(self.amend_at_once(table, some)?);
         }
-        Ok(changed)
+        match total.stranger.zip(table) {
+            Some(((row, its), table)) => Err(Error::other_table(RowId::from_key(row), &its, table)),
+            None => Ok(total.rows),
+        }
     }
 
-    fn amend_at_once(&self, changes: BTreeMap<u128, Change>) -> Result<u64> {
-        let (wanted, request) = (changes.len() as u64, Request::Amend { changes });
-        let amend = |link: &Link| Ok(ask!(link, &request, Response::Amended { rows } => rows));
-        let (mut changed, mut failed) = (0, Vec::new());
+    fn amend_at_once(
+        &self,
+        table: Option<&str>,
+        changes: BTreeMap<u128, Change>,
+    ) -> Result<Amended> {
+        let wanted = changes.len() as u64;
+        let request = Request::Amend { changes, table: table.map(str::to_owned) };
+        let amend = |link: &Link| Ok(ask!(link, &request, Response::Amended(it) => it));
+        let (mut changed, mut failed) = (Amended::default(), Vec::new());
         for link in self.links()? {
             match amend(&link) {
-                Ok(rows) => changed += rows,
+                Ok(amended) => changed.add(amended),
                 Err(error) if self.skips == Skips::Never || link.is_local() => return Err(error),
                 Err(error) => failed.push((link, error)),
             }
         }
         // Where every row has changed, the writers that failed had none of them.
-        for (link, error) in failed.into_iter().filter(|_| changed < wanted) {
+        for (link, error) in failed.into_iter().filter(|_| changed.rows < wanted) {
             // A row that was read from there and stays open would be replayed twice.
             if link.has_given_rows() {
                 return Err(error);
@@ -283,7 +297,7 @@ impl ErrorTable {
     }
 
     fn links(&self) -> Result<Vec<Arc<Link>>> {
-        let mut writers = self.store.writers()?;
+        let mut writers = self.store.as_ref().ok_or(Error::NoStore)?.writers()?;
         writers.retain(|dir| self.only.as_deref().is_none_or(|only| dir.name == only));
         let mut links = self.links.lock();
         let link = |dir: WriterDir| {
@@ -295,7 +309,7 @@ impl ErrorTable {
 
 impl fmt::Debug for ErrorTable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ErrorTable").field(&self.store.path()).finish()
+        f.debug_tuple("ErrorTable").field(&self.store.as_ref().map(StoreDir::path)).finish()
     }
 }
 

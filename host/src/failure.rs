@@ -8,7 +8,7 @@ use remand_abi::{Class, Input, Pair};
 
 use crate::text::{cut_bytes, cut_cow, cut_str, whole_characters};
 
-const MAX_NAME: usize = 256;
+pub(crate) const MAX_NAME: usize = 256;
 const MAX_SOURCE: usize = 4096;
 const MAX_VALUE: usize = 1024;
 const MAX_COLUMNS: usize = 2048;

@@ -1,27 +1,26 @@
 //! Copying a writer's rows to somewhere else, such as one table for a whole fleet.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use crate::error::{AtPath, Error, Result};
+use crate::error::{AtPath, BoxError, Error, Result};
 use crate::error_table::decode_rows;
-use crate::store::Wait;
-use crate::table::Services;
+use crate::services::Services;
+use crate::store::{Wait, Writer};
 use crate::{Row, RowId};
 
 const IDLE: Duration = Duration::from_millis(200);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
-
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Where [`Engine::forward`](crate::Engine::forward) sends rows.
 pub trait ForwardTarget: Send + 'static {
     /// Durably stores `rows`, each replacing any with its id, and removes the `retracted` ones,
     /// which [`Table::rewind`](crate::Table::rewind) took back.
     ///
-    /// After an error or a crash the same rows come again. It runs on a thread of its own, and may
-    /// block. The error is logged, so keep records' data out of it.
+    /// After an error, a panic or a crash the same rows come again. It runs on a thread of its own,
+    /// and may block. The error is logged, so keep records' data out of it.
     fn send(&mut self, rows: &[Row], retracted: &[RowId]) -> std::result::Result<(), BoxError>;
 }
 
@@ -41,7 +40,7 @@ impl Forwarder {
         mut target: impl ForwardTarget,
     ) -> Result<Forwarder> {
         let ((finish, asked), (report, finished)) = (mpsc::channel(), mpsc::channel());
-        let path = services.writer.dir().path.clone();
+        let path = services.writer()?.dir().path.clone();
         let run = move || {
             let caught_up = forward(&services, &mut target, &asked);
             // The store may close only now, and should have by the time that `finish` returns.
@@ -79,23 +78,26 @@ fn forward(
     target: &mut dyn ForwardTarget,
     finish: &mpsc::Receiver<()>,
 ) -> Result<()> {
-    let _one_at_a_time = services.forwarding.lock();
+    let (_one_at_a_time, writer) = (services.forwarding.lock(), services.writer()?);
+    let failures = || metrics::counter!("remand_forward_failures_total");
+    failures().increment(0);
     let (mut pause, mut finishing) = (Duration::ZERO, false);
     loop {
         match finish.recv_timeout(pause) {
             Ok(()) => {
                 finishing = true;
                 let _shows_as_a_failure_below =
-                    services.writer.wait_blocking(Wait::Durable(services.writer.last_id()));
+                    writer.wait_blocking(Wait::Durable(writer.last_id()));
             }
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return Err(not_forwarded("it was stopped")),
         }
-        let delivered = deliver(services, target);
-        if let Ok(rows) = services.writer.unforwarded() {
+        let delivered = deliver(writer, target);
+        if let Ok(rows) = writer.unforwarded() {
             metrics::gauge!("remand_forward_lag_rows").set(rows as f64);
         }
         if let Err(error) = &delivered {
+            failures().increment(1);
             tracing::warn!(error = ?error.to_string(), "cannot forward error rows; they stay in the store");
         }
         pause = match delivered {
@@ -108,17 +110,16 @@ fn forward(
 }
 
 /// Returns whether there was anything to send.
-fn deliver(
-    services: &Services,
-    target: &mut dyn ForwardTarget,
-) -> std::result::Result<bool, BoxError> {
-    let outbox = services.writer.outbox()?;
+fn deliver(writer: &Writer, target: &mut dyn ForwardTarget) -> std::result::Result<bool, BoxError> {
+    let outbox = writer.outbox()?;
     if outbox.is_empty() {
         return Ok(false);
     }
-    let rows = decode_rows(&outbox.rows, &services.writer.dir().path)?;
+    let rows = decode_rows(&outbox.rows, &writer.dir().path)?;
     let retracted: Vec<_> = outbox.retracted.iter().copied().map(RowId::from_key).collect();
-    target.send(&rows, &retracted)?;
-    services.writer.delivered(&outbox)?;
+    // The panic's own words may quote a record, so they are left to the process's hook.
+    let sent = catch_unwind(AssertUnwindSafe(|| target.send(&rows, &retracted)));
+    sent.map_err(|_| "the target panicked")??;
+    writer.delivered(&outbox)?;
     Ok(true)
 }

@@ -33,11 +33,14 @@
 //! | settle one failure | [`Table::handle`] |
 //! | run a whole retry loop on tokio | [`Table::run`], [`Table::run_batch`] |
 //! | commit a source safely | [`Engine::sync`], [`Table::rewind`] |
+//! | run in the actors of a stream engine, with or without a disk | [`Operator`], [`BatchRun`] |
+//! | take policies from a catalog | [`Engine::prepare`], [`Engine::attach`] |
 //! | read and tidy the error table | [`ErrorTable`], [`Replay`] |
 //! | lay rows out as a table | [`Field`] |
 //! | keep small values of your own in the store | [`Shelf`] |
 //! | try a policy with no store | [`Policy`] |
 
+mod attempts;
 mod batch;
 mod config;
 mod engine;
@@ -48,10 +51,15 @@ mod field;
 mod filter;
 mod forward;
 mod guard;
+mod mark;
 mod outcome;
 mod policy;
+mod profile;
+mod registry;
 mod row;
 mod sandbox;
+mod saved;
+mod services;
 mod shutdown;
 mod status;
 mod store;
@@ -59,27 +67,30 @@ mod summary;
 mod table;
 mod text;
 
+pub use attempts::Attempts;
 pub use batch::BatchSearch;
 pub use config::{
     BudgetConfig, Config, Isolation, LimitsConfig, OnPolicyFault, RetryConfig, Setting, Size,
     StoreConfig, TableConfig, WhenFull,
 };
-pub use engine::{Engine, Mark};
+pub use engine::Engine;
 pub use error::Error;
 pub use error_table::{ErrorTable, Rows};
 pub use failure::{Context, Failure, Origin};
 pub use field::{Field, FieldKind};
 pub use filter::Filter;
 pub use forward::{ForwardTarget, Forwarder};
-pub use outcome::{Attempts, Escalation, EscalationKind, Outcome, Retry};
+pub use mark::Mark;
+pub use outcome::{Escalation, EscalationKind, Outcome, Retry};
 pub use policy::{ModuleInfo, Policy, Trial};
+pub use profile::Profile;
 pub use remand_abi::{Backoff, Class, Decision, DecisionKind, Edit, Severity};
 pub use row::{Column, Row, RowId, Status};
 pub use sandbox::{Fault, FaultKind};
 pub use status::{Counts, TableStatus, WriterStatus};
 pub use store::{Shelf, ShelfLock};
 pub use summary::{Cause, Summary, TableRows};
-pub use table::{BatchReport, Replay, Table};
+pub use table::{BatchReport, BatchRun, Checkpoint, Operator, Replay, Table};
 
 /// The decoders that read bytes from disk or from a policy, for the fuzz targets.
 #[cfg(fuzzing)]

@@ -1,10 +1,9 @@
-//! What the host did about a failure, and what it remembers between one record's attempts.
+//! What the host did about a failure.
 
 use std::fmt;
 use std::time::Duration;
 
 use remand_abi::Edit;
-use tokio::time::Instant;
 
 use crate::RowId;
 
@@ -19,9 +18,10 @@ pub enum Outcome {
     /// The record is in the error table, and durable after the next
     /// [`Engine::sync`](crate::Engine::sync).
     Recorded(RowId),
-    /// Try the record again, and pass the same [`Attempts`] if it fails again.
+    /// Try the record again, and pass the same [`Attempts`](crate::Attempts) if it fails again.
     Retry(Retry),
-    /// Stop the job, and do not commit this record. Its row is already durable.
+    /// Stop the job, and do not commit this record. Its row is already durable, unless it came
+    /// from an [`Operator`](crate::Operator), which never waits.
     Escalated(Escalation),
 }
 
@@ -38,7 +38,7 @@ impl Retry {
         self.after
     }
 
-    /// The changes to make to the record first. Empty unless the [`Attempts`] accept edits.
+    /// The changes to make to the record first. Empty unless the [`Attempts`](crate::Attempts) accept edits.
     pub fn edits(&self) -> &[Edit] {
         &self.edits
     }
@@ -98,41 +98,3 @@ impl fmt::Display for Escalation {
 }
 
 impl std::error::Error for Escalation {}
-
-/// One record's attempts so far. Make one for each record, and keep it while the record is retried.
-#[derive(Clone, Default)]
-pub struct Attempts {
-    pub(crate) failed: u32,
-    pub(crate) first_failure: Option<Instant>,
-    pub(crate) accepts_edits: bool,
-    /// The encoded row of the failure that first led to edits.
-    pub(crate) before_edits: Option<Vec<u8>>,
-}
-
-impl Attempts {
-    /// For a record that has not failed before.
-    pub fn new() -> Attempts {
-        Attempts::default()
-    }
-
-    /// For an executor that applies [`Retry::edits`], and calls
-    /// [`Table::repaired`](crate::Table::repaired) when an edited record goes through.
-    pub fn accepting_edits() -> Attempts {
-        Attempts { accepts_edits: true, ..Attempts::default() }
-    }
-
-    /// How many attempts have failed.
-    pub fn failed(&self) -> u32 {
-        self.failed
-    }
-}
-
-/// Shows nothing of the record.
-impl fmt::Debug for Attempts {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Attempts")
-            .field("failed", &self.failed)
-            .field("accepts_edits", &self.accepts_edits)
-            .finish_non_exhaustive()
-    }
-}

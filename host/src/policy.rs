@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
+use std::path::Path;
 use std::sync::Arc;
 
 use remand_abi::Decision;
@@ -15,7 +16,7 @@ use sha2::{Digest, Sha256};
 
 use crate::config::{PolicyRef, PolicySettings, TableRules};
 use crate::error::{Error, Result};
-use crate::sandbox::{self, Instance, Module, Pool, Program, StartError, Unusable};
+use crate::sandbox::{self, Instance, Module, Pool, Program, Residents, StartError, Unusable};
 use crate::text::hex;
 use crate::{Config, Context, Failure, Fault, FaultKind, Isolation, Size};
 
@@ -60,7 +61,7 @@ impl Policy {
     /// Loads the policy that `config` gives `table`, with its settings and limits.
     pub fn open(config: &Config, table: &str) -> Result<Policy> {
         let rules = config.rules(&config.section_of(table))?;
-        Ok(Policy::new(Loader::new(config).load(&rules.policy, &rules)?))
+        Ok(Policy::new(Loader::new(config).load(&rules.policy, &rules)?, Arc::default()))
     }
 
     /// Loads another `module`, a file or a `builtin:`, under the limits of `table`, and with its
@@ -78,11 +79,11 @@ impl Policy {
             settings: settings.map_or_else(|| rules.policy.settings.clone(), PolicySettings::from),
             settings_key: format!("{CANDIDATE} settings"),
         };
-        Ok(Policy::new(Loader::new(config).load(&candidate, &rules)?))
+        Ok(Policy::new(Loader::new(config).load(&candidate, &rules)?, Arc::default()))
     }
 
-    pub(crate) fn new(loaded: Arc<Loaded>) -> Policy {
-        Policy { pool: Pool::new(Arc::clone(&loaded.program), loaded.reuse), loaded }
+    pub(crate) fn new(loaded: Arc<Loaded>, residents: Arc<Residents>) -> Policy {
+        Policy { pool: Pool::new(Arc::clone(&loaded.program), loaded.reuse, residents), loaded }
     }
 
     /// The SHA-256 of the module in hex, as error rows name it.
@@ -110,13 +111,19 @@ impl fmt::Debug for Policy {
 /// Loads the policies of one config, reading each file and checking each set of settings once.
 pub(crate) struct Loader<'a> {
     config: &'a Config,
+    /// The modules that stand in for files, if no file is to be read.
+    supplied: Option<&'a [(&'a str, &'a [u8])]>,
     modules: HashMap<(String, u64), Arc<Module>>,
     loaded: HashMap<String, Arc<Loaded>>,
 }
 
 impl<'a> Loader<'a> {
     pub(crate) fn new(config: &'a Config) -> Loader<'a> {
-        Loader { config, modules: HashMap::new(), loaded: HashMap::new() }
+        Loader { config, supplied: None, modules: HashMap::new(), loaded: HashMap::new() }
+    }
+
+    pub(crate) fn without_files(config: &'a Config, modules: &'a [(&str, &[u8])]) -> Loader<'a> {
+        Loader { supplied: Some(modules), ..Loader::new(config) }
     }
 
     pub(crate) fn load(&mut self, policy: &PolicyRef, rules: &TableRules) -> Result<Arc<Loaded>> {
@@ -135,7 +142,8 @@ impl<'a> Loader<'a> {
         let file = (name.clone(), max_module.bytes());
         let module = match self.modules.get(&file) {
             Some(module) => Arc::clone(module),
-            None => read(self.config, name, max_module)
+            None => self
+                .read(name, max_module)
                 .and_then(|bytes| Module::compile(&bytes))
                 .map_err(refused)?,
         };
@@ -156,6 +164,23 @@ impl<'a> Loader<'a> {
         self.loaded.insert(identity, Arc::clone(&loaded));
         Ok(loaded)
     }
+
+    fn read(&self, name: &str, max: Size) -> std::result::Result<Cow<'a, [u8]>, Unusable> {
+        let bytes = match (name.strip_prefix("builtin:"), self.supplied) {
+            (Some(name), _) => return built_in(name).map(Cow::Borrowed),
+            (None, Some(modules)) => find(modules, name).map(Cow::Borrowed).ok_or_else(|| {
+                "is not among the modules that were given; give its bytes under this name"
+                    .to_owned()
+            })?,
+            (None, None) => read_file(&self.config.resolve(name), max)?.into(),
+        };
+        if bytes.len() as u64 > max.bytes() {
+            return Err(Unusable::Unfit(format!(
+                "is larger than limits.module_size ({max}); build it in release mode, or raise the limit"
+            )));
+        }
+        Ok(bytes)
+    }
 }
 
 /// What is wrong with the module, or the host's error if nothing is known to be.
@@ -174,34 +199,29 @@ fn refusal(config: &Config, key: &str, name: &str, unusable: Unusable) -> Error 
     }
 }
 
-fn read(
-    config: &Config,
-    name: &str,
-    max: Size,
-) -> std::result::Result<Cow<'static, [u8]>, Unusable> {
-    if let Some(name) = name.strip_prefix("builtin:") {
-        let found = BUILT_IN.iter().find(|(builtin, _)| *builtin == name);
-        let names = || BUILT_IN.map(|(name, _)| name).join(", ");
-        return found.map(|(_, bytes)| Cow::Borrowed(*bytes)).ok_or_else(|| {
-            format!("does not exist; the built-in policies are {}", names()).into()
-        });
-    }
-    let (path, mut bytes) = (config.resolve(name), Vec::new());
-    File::open(&path).and_then(|file| file.take(max.bytes() + 1).read_to_end(&mut bytes)).map_err(
-        |cause| match Errno::from_io_error(&cause) {
+fn find<'a>(modules: &[(&str, &'a [u8])], name: &str) -> Option<&'a [u8]> {
+    modules.iter().find(|(given, _)| *given == name).map(|(_, bytes)| *bytes)
+}
+
+fn built_in(name: &str) -> std::result::Result<&'static [u8], Unusable> {
+    let names = || BUILT_IN.map(|(name, _)| name).join(", ");
+    find(&BUILT_IN, name)
+        .ok_or_else(|| format!("does not exist; the built-in policies are {}", names()).into())
+}
+
+/// Stops one byte past `max`.
+fn read_file(path: &Path, max: Size) -> std::result::Result<Vec<u8>, Unusable> {
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(max.bytes() + 1).read_to_end(&mut bytes)) {
+        Ok(_) => Ok(bytes),
+        Err(cause) => Err(match Errno::from_io_error(&cause) {
             Some(Errno::NOMEM | Errno::MFILE | Errno::NFILE) => Fault::of_host(cause).into(),
             _ => Unusable::Unfit(format!(
                 "cannot be read at {}: {cause}; name a .wasm file, or builtin:standard",
                 path.display()
             )),
-        },
-    )?;
-    if bytes.len() as u64 > max.bytes() {
-        return Err(Unusable::Unfit(format!(
-            "is larger than limits.module_size ({max}); build it in release mode, or raise the limit"
-        )));
+        }),
     }
-    Ok(bytes.into())
 }
 
 /// What can be said of a module without its settings.
@@ -226,7 +246,7 @@ impl ModuleInfo {
     pub fn read(config: &Config, table: &str, module: &str) -> Result<ModuleInfo> {
         let TableRules { limits, max_module, .. } = config.rules(&config.section_of(table))?;
         let refused = |unusable| refusal(config, CANDIDATE, module, unusable);
-        let bytes = read(config, module, max_module).map_err(refused)?;
+        let bytes = Loader::new(config).read(module, max_module).map_err(refused)?;
         let (abi, imports) = sandbox::inspect(&bytes);
         let started = Module::compile(&bytes).and_then(|module| {
             let program = Program { module, settings: Vec::new(), secrets: Arc::default(), limits };

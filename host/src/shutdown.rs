@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use crate::error::{Error, Result};
 
@@ -35,9 +36,13 @@ impl Shutdown {
     }
 
     pub(crate) async fn sleep(&self, duration: Duration) -> Result<()> {
+        self.sleep_until(Instant::now() + duration).await
+    }
+
+    pub(crate) async fn sleep_until(&self, end: Instant) -> Result<()> {
         let begun = pin!(self.tasks.notified());
         self.check()?;
-        let _either_way = tokio::time::timeout(duration, begun).await;
+        let _either_way = tokio::time::timeout_at(end, begun).await;
         self.check()
     }
 

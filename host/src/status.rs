@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::outcome::Outcome;
+
 /// One writer's part of the store, and its tables if it is running.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -38,7 +40,7 @@ pub struct TableStatus {
     pub policy_sha256: String,
     /// Its shadow policy.
     pub shadow: Option<String>,
-    /// What has happened since the process started.
+    /// What has happened since the process started, with what resumed operators have brought.
     pub counts: Counts,
     /// The share of its error budget that is spent, if it has one. Past 1, it escalates.
     pub budget_used: Option<f64>,
@@ -62,8 +64,26 @@ pub struct Counts {
     pub repaired: u64,
     /// Failures on which the policy faulted.
     pub faults: u64,
-    /// Failures that the shadow policy saw, since the last reload.
+    /// Failures that the shadow policy saw, since the last reload or swap.
     pub shadow_compared: u64,
     /// Those on which it decided otherwise, or faulted.
     pub shadow_disagreed: u64,
+}
+
+impl Counts {
+    /// All but the shadow's, in the order in which a checkpoint holds them.
+    pub(crate) fn of_records(&mut self) -> [&mut u64; 7] {
+        let Counts { records, dropped, recorded, retried, escalated, repaired, faults, .. } = self;
+        [records, dropped, recorded, retried, escalated, repaired, faults]
+    }
+
+    pub(crate) fn count(&mut self, outcome: &Outcome, faulted: bool) {
+        self.faults += u64::from(faulted);
+        *match outcome {
+            Outcome::Dropped => &mut self.dropped,
+            Outcome::Recorded(_) => &mut self.recorded,
+            Outcome::Retry(_) => &mut self.retried,
+            Outcome::Escalated(_) => &mut self.escalated,
+        } += 1;
+    }
 }

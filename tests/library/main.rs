@@ -2,9 +2,15 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails, in its helpers too")]
 
+mod catalog;
 mod config;
 mod example;
 mod fields;
+mod no_disk;
+mod races;
+mod recovery;
 mod release;
+mod saved;
 mod shelves;
 mod socket;
+mod support;

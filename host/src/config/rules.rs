@@ -79,6 +79,13 @@ impl Config {
         Merge::new(self, section).rules()
     }
 
+    /// The rules of a table that has these keys over the defaults, whatever its name.
+    pub(crate) fn rules_with(&self, keys: &TableConfig) -> Result<TableRules> {
+        let mut merge = Merge::new(self, &None);
+        merge.layers.insert(0, ("profile".to_owned(), keys));
+        merge.rules()
+    }
+
     pub(crate) fn sections(&self) -> impl Iterator<Item = Section> {
         [None].into_iter().chain(self.tables.keys().cloned().map(Some))
     }

@@ -1,6 +1,6 @@
 //! A table's error budget: how many records it has lost, over all time or a sliding window.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::Override;
@@ -22,24 +22,50 @@ pub(crate) struct Spent {
     pub(crate) records: u64,
 }
 
+/// Adds or subtracts.
+pub(crate) type Combine = fn(u64, u64) -> u64;
+
+impl Spent {
+    fn combine(self, other: Spent, with: Combine) -> Spent {
+        Spent {
+            errors: with(self.errors, other.errors),
+            records: with(self.records, other.records),
+        }
+    }
+}
+
 /// Turns running totals into those of the window, by remembering the totals at each step's start.
 #[derive(Debug, Default)]
 pub(crate) struct Budget {
-    steps: VecDeque<(Duration, Spent)>,
+    pub(crate) steps: VecDeque<(Duration, Spent)>,
     /// The totals at the last call.
-    seen: Spent,
+    pub(crate) seen: Spent,
 }
 
 impl Budget {
     /// The totals from before the window. What was added since the last call counts as new.
     pub(crate) fn slide(&mut self, window: Duration, totals: Spent, now: Duration) -> Spent {
         let step = window / STEPS;
-        if self.steps.back().is_none_or(|(start, _)| now >= *start + step) {
-            self.steps.push_back((now, self.seen));
+        // Budgets on one clock start their steps together, so that they can be combined.
+        let start = now - Duration::from_nanos((now.as_nanos() % step.as_nanos()) as u64);
+        if self.steps.back().is_none_or(|(last, _)| *last < start) {
+            self.steps.push_back((start, self.seen));
         }
         while self.steps.pop_front_if(|(start, _)| *start + step + window <= now).is_some() {}
         self.seen = totals;
         self.steps.front().map_or(totals, |(_, before)| *before)
+    }
+
+    /// Takes another's history into this one's, or out of it.
+    pub(crate) fn combine(&mut self, other: &Budget, with: Combine) {
+        let starts: BTreeSet<_> = self.steps.iter().chain(&other.steps).map(|it| it.0).collect();
+        let step = |start| (start, self.before(start).combine(other.before(start), with));
+        self.steps = starts.into_iter().map(step).collect();
+        self.seen = self.seen.combine(other.seen, with);
+    }
+
+    fn before(&self, time: Duration) -> Spent {
+        self.steps.iter().find(|(start, _)| *start >= time).map_or(self.seen, |(_, before)| *before)
     }
 }
 

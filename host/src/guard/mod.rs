@@ -13,7 +13,7 @@ use std::time::Duration;
 use remand_abi::{Backoff, Class, Decision, DecisionKind};
 
 pub(crate) use allowance::RetryAllowance;
-pub(crate) use budget::{Budget, BudgetRules, Spent};
+pub(crate) use budget::{Budget, BudgetRules, Combine, Spent};
 
 use crate::{Context, EscalationKind, OnPolicyFault};
 

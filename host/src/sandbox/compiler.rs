@@ -3,6 +3,7 @@
 use std::num::NonZero;
 use std::sync::LazyLock;
 
+use rayon_core::{ThreadBuilder, ThreadPoolBuilder};
 use rustix::process::{Resource, getrlimit};
 use wasmtime::{Config, Engine, Linker, Module};
 
@@ -57,9 +58,10 @@ impl Compiler {
         if self.addresses_are_scarce {
             return compile();
         }
-        // Left to itself wasmtime uses rayon's global pool, which panics if it gets no threads.
+        // Left to itself wasmtime uses rayon's global pool, which panics if it gets no threads,
+        // and hangs in a forked process. These threads have ended when the call returns.
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let threads = rayon_core::ThreadPoolBuilder::new().num_threads(cores.min(MAX_THREADS));
-        threads.build()?.install(compile)
+        let threads = ThreadPoolBuilder::new().num_threads(cores.min(MAX_THREADS));
+        threads.build_scoped(ThreadBuilder::run, |threads| threads.install(compile))?
     }
 }

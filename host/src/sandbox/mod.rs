@@ -2,7 +2,8 @@
 //!
 //! There is one type for each lifetime: a [`Module`] is compiled once and shared by every table
 //! that names it, an [`Instance`] belongs to one table and is thrown away after any fault, and a
-//! [`Pool`] holds a table's instances so that threads decide in parallel.
+//! [`Pool`] holds a table's instances so that threads decide in parallel. [`Residents`] bounds
+//! the instances of all an engine's pools together.
 
 mod compiler;
 mod fault;
@@ -10,12 +11,14 @@ mod imports;
 mod instance;
 mod module;
 mod pool;
+mod residents;
 mod secrets;
 
 pub use fault::{Fault, FaultKind};
 pub(crate) use instance::{Instance, Program, StartError};
 pub(crate) use module::{Module, Unusable, inspect};
 pub(crate) use pool::Pool;
+pub(crate) use residents::Residents;
 pub(crate) use secrets::Secrets;
 
 /// The native stack that a policy may use.

@@ -6,9 +6,10 @@
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::MutexGuard;
 use remand_abi::{Decision, Input};
 
+use super::residents::{Residents, Seat, Slot};
 use super::{Fault, FaultKind, Instance, Program};
 
 /// After this many faults in a row, a policy is asked about only one failure in [`PROBE_EVERY`],
@@ -27,22 +28,21 @@ thread_local! {
     };
 }
 
-/// Aligned so that two threads never write to one cache line.
-#[derive(Default)]
-#[repr(align(128))]
-struct Slot(Mutex<Option<Box<Instance>>>);
-
 pub(crate) struct Pool {
     program: Arc<Program>,
     reuse: bool,
+    residents: Arc<Residents>,
     /// Made at the first failure, so that an idle table costs next to nothing.
-    slots: OnceLock<Box<[Slot]>>,
+    first: OnceLock<Arc<Slot>>,
+    /// Made when two threads first decide at once.
+    all: OnceLock<Box<[Arc<Slot>]>>,
     faults_in_a_row: AtomicU32,
 }
 
 impl Pool {
-    pub(crate) fn new(program: Arc<Program>, reuse: bool) -> Pool {
-        Pool { program, reuse, slots: OnceLock::new(), faults_in_a_row: AtomicU32::new(0) }
+    pub(crate) fn new(program: Arc<Program>, reuse: bool, residents: Arc<Residents>) -> Pool {
+        let (first, all, faults_in_a_row) = Default::default();
+        Pool { program, reuse, residents, first, all, faults_in_a_row }
     }
 
     /// Decides, unless the policy is suspended. `observe` sees the instance after the call.
@@ -74,25 +74,36 @@ impl Pool {
         input: &Input<'_>,
         observe: impl FnOnce(&Instance),
     ) -> Result<Decision, Fault> {
-        let mut slot = self.slot();
-        let instance = match &mut *slot {
+        let (slot, mut seat) = self.slot();
+        if self.reuse && seat.instance.is_none() {
+            self.residents.admit(slot, &mut seat);
+        }
+        seat.was_used = true;
+        let instance = match &mut seat.instance {
             Some(instance) => instance,
-            None => slot.insert(Box::new(Instance::start(&self.program)?)),
+            empty => empty.insert(Box::new(Instance::start(&self.program)?)),
         };
         let decided = instance.decide(input);
         observe(instance);
         if !self.reuse || decided.is_err() {
-            *slot = None;
+            seat.instance = None;
         }
         decided
     }
 
     #[inline]
-    fn slot(&self) -> MutexGuard<'_, Option<Box<Instance>>> {
-        let slots = self.slots.get_or_init(|| (0..*SLOTS).map(|_| Slot::default()).collect());
+    fn slot(&self) -> (&Arc<Slot>, MutexGuard<'_, Seat>) {
+        let first = self.first.get_or_init(Arc::default);
+        if self.all.get().is_none()
+            && let Some(seat) = first.0.try_lock()
+        {
+            return (first, seat);
+        }
+        let others = (1..*SLOTS).map(|_| Arc::default());
+        let all = self.all.get_or_init(|| [Arc::clone(first)].into_iter().chain(others).collect());
         let preferred = PREFERRED_SLOT.with(|slot| *slot);
-        let nth = |offset: usize| &slots[preferred.wrapping_add(offset) & (slots.len() - 1)].0;
-        let free = (0..slots.len()).find_map(|offset| nth(offset).try_lock());
-        free.unwrap_or_else(|| nth(0).lock())
+        let nth = |offset: usize| &all[preferred.wrapping_add(offset) & (all.len() - 1)];
+        let free = (0..all.len()).map(nth).find_map(|slot| Some((slot, slot.0.try_lock()?)));
+        free.unwrap_or_else(|| (nth(0), nth(0).0.lock()))
     }
 }

@@ -20,15 +20,19 @@ pub(super) fn now_millis() -> u64 {
 /// Makes UUIDv7s that only ever grow, also when the clock steps back: the twelve bits after the
 /// time are a counter, which carries into the time.
 #[derive(Debug, Clone)]
-pub(super) struct Ids {
-    pub(super) last: u128,
+pub(crate) struct Ids {
+    pub(crate) last: u128,
     random: fastrand::Rng,
 }
 
 impl Ids {
-    pub(super) fn after(last: u128) -> Ids {
+    pub(crate) fn after(last: u128) -> Ids {
         // The system's randomness seeds it: the random bits are what keeps writers apart.
         Ids { last, random: fastrand::Rng::with_seed(uuid::Uuid::now_v7().as_u64_pair().1) }
+    }
+
+    pub(crate) fn next_now(&mut self) -> u128 {
+        self.next(now_millis())
     }
 
     pub(super) fn next(&mut self, now_millis: u64) -> u128 {

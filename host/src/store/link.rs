@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::database::Database;
 use super::directory::{Stamp, WriterDir};
 use super::lock::{self, PATIENCE, POLL, Turn};
+use super::request::Access;
 use super::socket::Client;
 use super::witness::Witness;
 use super::writer::Shared;
@@ -93,8 +94,11 @@ impl Link {
         let start = Instant::now();
         let mut running_since = None;
         loop {
-            let local = || self.local.upgrade()?.answer(request);
-            if let Some(response) = local().or_else(|| self.ask_owner(request)) {
+            let local = || self.local.upgrade()?.answer_if_open(request);
+            let in_this_process = || Shared::find(&self.dir)?.answer_if_open(request);
+            if let Some(response) =
+                local().or_else(|| self.ask_owner(request)).or_else(in_this_process)
+            {
                 return response;
             }
             match lock::holder(&self.dir)? {

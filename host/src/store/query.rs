@@ -27,6 +27,8 @@ pub(crate) struct Query {
     pub(crate) columns: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) sources: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) operators: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) from_position: Option<u64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -47,6 +49,7 @@ impl Query {
         let columns = failure.columns.iter().map(|column| &*column.name);
         Ok(self.admits(record.table, failure.code, entry.state.status, columns)
             && self.sources.iter().all(|source| source == record.source)
+            && self.operators.iter().all(|operator| operator == record.operator)
             && self.from_position.is_none_or(|first| record.position >= Some(first)))
     }
 
@@ -70,7 +73,7 @@ impl Query {
 
     /// The counts of the matching rows, if the digest alone can tell.
     pub(super) fn count(&self, digest: &Digest) -> Option<Digest> {
-        if !self.sources.is_empty() || self.from_position.is_some() {
+        if !self.sources.is_empty() || !self.operators.is_empty() || self.from_position.is_some() {
             return None;
         }
         let mut matching = Digest::default();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::database::{Database, Removal};
-use super::{Change, Digest, IdRange, Pack, Query};
+use super::{Amended, Change, Digest, IdRange, Pack, Query};
 use crate::error::Result;
 use crate::{TableStatus, WriterStatus};
 
@@ -16,10 +16,22 @@ use crate::{TableStatus, WriterStatus};
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Request {
-    Page { query: Query, allowance: u64 },
-    Count { query: Query },
-    Purge { query: Query },
-    Amend { changes: BTreeMap<u128, Change> },
+    Page {
+        query: Query,
+        allowance: u64,
+    },
+    Count {
+        query: Query,
+    },
+    Purge {
+        query: Query,
+    },
+    Amend {
+        changes: BTreeMap<u128, Change>,
+        /// Rows of other tables stay as they are.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        table: Option<String>,
+    },
     Status {},
     Reload {},
 }
@@ -31,7 +43,7 @@ pub(crate) enum Response {
     Page { rows: Pack, rest: IdRange },
     Count { digest: Digest, rest: IdRange },
     Purged { rows: u64, rest: IdRange },
-    Amended { rows: u64 },
+    Amended(Amended),
     Status(WriterStatus),
     Reloaded { is_running: bool },
 }
@@ -42,28 +54,67 @@ pub(crate) trait Owner: Send + Sync {
     fn reload(&self) -> Result<()>;
 }
 
-impl Database {
-    pub(super) fn answer(&mut self, request: &Request) -> Result<Response> {
+/// A way to a database that may let others in between the steps of a long request.
+pub(super) trait Access {
+    fn step<T>(&mut self, work: impl FnOnce(&mut Database) -> Result<T>) -> Result<T>;
+
+    fn answer(&mut self, request: &Request) -> Result<Response> {
         Ok(match request {
             Request::Page { query, allowance } => {
-                let (rows, rest) = self.page(query, *allowance)?;
+                let (rows, rest) = self.step(|database| database.page(query, *allowance))?;
                 Response::Page { rows, rest }
             }
             Request::Count { query } => {
-                let (digest, rest) = self.count(query)?;
+                let (digest, rest) = self.step(|database| database.count(query))?;
                 Response::Count { digest, rest }
             }
             Request::Purge { query } => {
-                let (rows, rest) = self.remove(query, Removal::Purge)?;
+                let (rows, rest) = self.step(|database| database.remove(query, Removal::Purge))?;
                 if rest.is_empty() {
-                    self.sync()?;
-                    self.give_room_back()?;
+                    self.step(Database::sync)?;
+                    self.compact_if_worthwhile()?;
+                    self.step(Database::give_room_back)?;
                 }
                 Response::Purged { rows, rest }
             }
-            Request::Amend { changes } => Response::Amended { rows: self.amend_durably(changes)? },
-            Request::Status {} => Response::Status(self.status()?),
+            Request::Amend { changes, table } => {
+                Response::Amended(self.amend(changes, table.as_deref())?)
+            }
+            Request::Status {} => Response::Status(self.step(|database| database.status())?),
             Request::Reload {} => Response::Reloaded { is_running: false },
         })
+    }
+
+    /// Applies the changes whose rows are here and open, durably.
+    fn amend(&mut self, changes: &BTreeMap<u128, Change>, table: Option<&str>) -> Result<Amended> {
+        let (mut total, mut left) = (Amended::default(), IdRange::default());
+        while !left.is_empty() {
+            left = self.step(|database| database.amend(changes, table, left, &mut total))?;
+        }
+        self.step(Database::sync)?;
+        self.step(Database::begin_compaction_if_worthwhile).map(|()| total)
+    }
+
+    /// Removes rows that were never committed, durably, and returns how many.
+    fn rewind(&mut self, mut query: Query) -> Result<u64> {
+        let mut total = 0;
+        while !query.ids.is_empty() {
+            let (removed, rest) = self.step(|database| database.remove(&query, Removal::Rewind))?;
+            (total, query.ids) = (total + removed, rest);
+        }
+        self.step(Database::sync).map(|()| total)
+    }
+
+    /// Returns once the old file's room is free.
+    fn compact_if_worthwhile(&mut self) -> Result<()> {
+        self.step(Database::begin_compaction_if_worthwhile)?;
+        while self.step(Database::compact_some)? {}
+        self.step(|database| Ok(database.take_disposals())).map(drop)
+    }
+}
+
+impl Access for Database {
+    fn step<T>(&mut self, work: impl FnOnce(&mut Database) -> Result<T>) -> Result<T> {
+        work(self)
     }
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::directory::{StoreDir, escape, sync_dir};
-use crate::error::{AtPath, Result};
+use crate::error::{AtPath, Error, Result};
 
 const SHELVES: &str = "shelves";
 /// These are at the top of the store, where release 0.1.0 looks for them.
@@ -18,7 +18,7 @@ const MAX_NAME: usize = 80;
 ///
 /// All of a store's writers share its shelves, and no database is opened to reach one. Nothing is
 /// ever taken off a shelf, and it does not count towards `store.max_size`. A name, the shelf's own
-/// too, is any text of 1 to 80 bytes; a call with another fails with [`Error::Io`](crate::Error::Io).
+/// too, is any text of 1 to 80 bytes; a call with another fails with [`Error::Io`].
 ///
 /// ```
 /// # let scratch = tempfile::tempdir()?;
@@ -31,7 +31,7 @@ const MAX_NAME: usize = 80;
 /// ```
 #[derive(Debug, Clone)]
 pub struct Shelf {
-    store: StoreDir,
+    store: Option<StoreDir>,
     name: String,
 }
 
@@ -43,7 +43,7 @@ pub struct ShelfLock {
 }
 
 impl Shelf {
-    pub(crate) fn new(store: StoreDir, name: &str) -> Shelf {
+    pub(crate) fn new(store: Option<StoreDir>, name: &str) -> Shelf {
         Shelf { store, name: name.to_owned() }
     }
 
@@ -64,8 +64,8 @@ impl Shelf {
             write_unless_taken(&self.create()?, &path, value).at(&path)?;
         }
         // Whoever wrote the value may not have got this far.
-        let mut parents =
-            path.ancestors().skip(1).take_while(|it| it.starts_with(self.store.path()));
+        let store = self.store()?.path();
+        let mut parents = path.ancestors().skip(1).take_while(|it| it.starts_with(store));
         parents.try_for_each(sync_dir)?;
         fs::read(&path).at(&path)
     }
@@ -83,17 +83,21 @@ impl Shelf {
         }
     }
 
+    fn store(&self) -> Result<&StoreDir> {
+        self.store.as_ref().ok_or(Error::NoStore)
+    }
+
     fn create(&self) -> Result<PathBuf> {
         let directory = self.directory()?;
-        self.store.create()?;
+        self.store()?.create()?;
         fs::create_dir_all(&directory).at(&directory)?;
         Ok(directory)
     }
 
     fn directory(&self) -> Result<PathBuf> {
         match FIRST_SHELVES.contains(&self.name.as_str()) {
-            true => below(self.store.path(), &self.name),
-            false => below(&self.store.path().join(SHELVES), &self.name),
+            true => below(self.store()?.path(), &self.name),
+            false => below(&self.store()?.path().join(SHELVES), &self.name),
         }
     }
 

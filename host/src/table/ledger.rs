@@ -1,12 +1,18 @@
 //! One table's running numbers. They outlive reloads.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::guard::{Budget, BudgetRules, Override, RetryAllowance, RetryRules, Spent};
+use super::share::Share;
+use crate::guard::{Budget, BudgetRules, Combine, Override, RetryAllowance, RetryRules, Spent};
 use crate::{Counts, Outcome};
+
+/// Where a table's clock starts, so that the longest window can be restored behind it.
+const CLOCK_START: Duration = Duration::from_secs(2 * 365 * 24 * 3600);
 
 pub(super) struct Ledger {
     born: Instant,
@@ -36,6 +42,8 @@ struct Books {
     retries: RetryAllowance,
     /// Those of the total that other processes saw.
     inherited_records: u64,
+    /// By operator. `None` while the operator holds its own.
+    shares: BTreeMap<String, Option<Box<Share>>>,
 }
 
 impl Ledger {
@@ -46,6 +54,10 @@ impl Ledger {
             before_window: Totals::default(),
             books: Mutex::default(),
         }
+    }
+
+    pub(super) fn clock(&self, now: Instant) -> Duration {
+        CLOCK_START + (now - self.born)
     }
 
     /// What falls within the budget's window.
@@ -88,12 +100,43 @@ impl Ledger {
     }
 
     /// Undoes a [`spend`](Self::spend) for a record that the store refused.
-    pub(super) fn refund(&self, spent: bool) {
-        self.totals.errors.fetch_sub(spent.into(), Relaxed);
+    pub(super) fn refund(&self) {
+        self.totals.errors.fetch_sub(1, Relaxed);
+    }
+
+    /// The share of the operator of this name, unless one is running.
+    pub(super) fn take_share(&self, operator: &str) -> Option<Share> {
+        let kept = self.books.lock().shares.insert(operator.to_owned(), None);
+        kept.unwrap_or_else(|| Some(Box::default())).map(|share| *share)
+    }
+
+    pub(super) fn return_share(&self, operator: &str, share: Share) {
+        let shares = &mut self.books.lock().shares;
+        match share.counts == Counts::default() {
+            true => shares.remove(operator),
+            false => shares.insert(operator.to_owned(), Some(Box::new(share))),
+        };
+    }
+
+    /// Counts `new` in the place of `old`.
+    pub(super) fn replace_share(&self, old: &Share, new: &Share, rules: &BudgetRules) {
+        let books = &mut *self.books.lock();
+        for (share, with) in [(old, u64::saturating_sub as Combine), (new, u64::saturating_add)] {
+            let Spent { errors, records } = share.spent();
+            for (total, part) in [(&self.totals.errors, errors), (&self.totals.records, records)] {
+                let _ = total.fetch_update(Relaxed, Relaxed, |total| Some(with(total, part)));
+            }
+            let mut parts = share.counts;
+            for (count, part) in books.counts.of_records().into_iter().zip(parts.of_records()) {
+                *count = with(*count, *part);
+            }
+            books.budget.combine(&share.budget, with);
+        }
+        self.slide(books, rules, Instant::now());
     }
 
     fn slide(&self, books: &mut Books, rules: &BudgetRules, now: Instant) {
-        let slide = |window| books.budget.slide(window, self.totals.get(), now - self.born);
+        let slide = |window| books.budget.slide(window, self.totals.get(), self.clock(now));
         let before = rules.window.map(slide).unwrap_or_default();
         self.before_window.errors.store(before.errors, Relaxed);
         self.before_window.records.store(before.records, Relaxed);
@@ -112,18 +155,11 @@ impl Ledger {
     }
 
     pub(super) fn take_retry(&self, rules: &RetryRules, now: Instant) -> bool {
-        self.books.lock().retries.take(rules, now - self.born)
+        self.books.lock().retries.take(rules, self.clock(now))
     }
 
     pub(super) fn count(&self, outcome: &Outcome, faulted: bool) {
-        let counts = &mut self.books.lock().counts;
-        counts.faults += u64::from(faulted);
-        *match outcome {
-            Outcome::Dropped => &mut counts.dropped,
-            Outcome::Recorded(_) => &mut counts.recorded,
-            Outcome::Retry(_) => &mut counts.retried,
-            Outcome::Escalated(_) => &mut counts.escalated,
-        } += 1;
+        self.books.lock().counts.count(outcome, faulted);
     }
 
     pub(super) fn count_repairs(&self, repairs: u64) {

@@ -1,22 +1,27 @@
 //! Sending rows of the error table again, without making new ones.
 
-use crate::error::Result;
+use std::collections::BTreeMap;
+
+use super::handle::Table;
+use super::settle::Case;
+use crate::error::{Error, Result};
+use crate::guard::Action;
 use crate::store::Change;
-use crate::{Attempts, Failure, Outcome, RowId, Table};
+use crate::{Attempts, Failure, Outcome, Row, RowId, Status};
 
 /// Collects what became of rows that were sent again. Nothing changes in the error table until
 /// [`commit`](Self::commit), so to drop it instead makes a dry run.
 #[derive(Debug)]
 pub struct Replay {
     table: Table,
-    changes: Vec<(RowId, Change)>,
+    changes: BTreeMap<RowId, Change>,
 }
 
 impl Table {
     /// Starts a replay of rows through this table's policy. Send each row's
     /// [`replay_payload`](crate::Row::replay_payload).
     pub fn replay(&self) -> Replay {
-        Replay { table: self.clone(), changes: Vec::new() }
+        Replay { table: self.clone(), changes: BTreeMap::new() }
     }
 }
 
@@ -30,28 +35,52 @@ impl Replay {
         failure: &Failure<'_>,
         attempts: &mut Attempts,
     ) -> Result<Outcome> {
-        let table = self.table.clone();
-        table.settle(failure, attempts, Some((self, row))).map(|(outcome, _nothing)| outcome)
+        let active = self.table.0.active.load();
+        let case = Case { is_replay: true, ..Case::new(&active, failure) };
+        let settled = self.table.0.desk.settle(case, attempts, |verdict| {
+            let (entry, dropped) = (verdict.encoded(Status::Open), verdict.action == Action::Drop);
+            self.changes.insert(row, Change::FailAgain { entry, dropped });
+            Ok(row)
+        })?;
+        Ok(settled.outcome)
     }
 
     /// Notes that the row's record has reached its sink.
     pub fn succeeded(&mut self, row: RowId) {
-        self.changes.push((row, Change::Resolve { replayed: true }));
+        self.changes.insert(row, Change::Resolve { replayed: true });
     }
 
     /// Forgets what has been noted since the last commit about rows that `keep` refuses, such as
     /// those past an escalation.
     pub fn retain(&mut self, mut keep: impl FnMut(RowId) -> bool) {
-        self.changes.retain(|(row, _)| keep(*row));
+        self.changes.retain(|row, _| keep(*row));
     }
 
     /// Makes the changes so far durable, and returns how many rows changed. Rows that are gone or no
     /// longer open stay as they are, so after a crash it is safe to note a success again.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Mismatch`], if a row is another table's. That row stays as it is.
     pub fn commit(&mut self) -> Result<u64> {
-        self.table.0.services.errors.amend(self.changes.drain(..))
+        self.table
+            .0
+            .services
+            .errors
+            .amend(Some(self.table.name()), std::mem::take(&mut self.changes))
     }
 
-    pub(super) fn failed_again(&mut self, row: RowId, entry: Vec<u8>, dropped: bool) {
-        self.changes.push((row, Change::FailAgain { entry, dropped }));
+    /// For a row from your own storage: changes it by what has been noted about it, and says whether
+    /// it is to be written back. It takes the place of [`commit`](Self::commit) for that row.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Mismatch`], if the row is another table's.
+    pub fn apply_to(&mut self, row: &mut Row) -> Result<bool> {
+        if row.table != self.table.name() {
+            return Err(Error::other_table(row.id, &row.table, self.table.name()));
+        }
+        let Some(change) = self.changes.remove(&row.id) else { return Ok(false) };
+        Ok(row.changed_by(&change).map(|changed| *row = changed).is_some())
     }
 }

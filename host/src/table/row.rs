@@ -5,12 +5,14 @@ use std::borrow::Cow;
 use remand_abi::{Decision, Pair, Severity};
 use sha2::{Digest, Sha256};
 
-use super::ActiveProfile;
+use crate::error::Result;
 use crate::failure::MAX_MESSAGE;
 use crate::guard::Action;
-use crate::store::{Bytes, Entry, LastFailure, Record, State};
+use crate::profile::ActiveProfile;
+use crate::services::Services;
+use crate::store::{Bytes, Entry, LastFailure, Record, State, Wait};
 use crate::text::{cut_bytes, cut_str};
-use crate::{Context, Failure, Fault, Status};
+use crate::{Context, Failure, Fault, RowId, Status};
 
 const MAX_REASON: usize = 1024;
 const WITHHELD: &str = "(withheld)";
@@ -19,8 +21,9 @@ const WITHHELD: &str = "(withheld)";
 pub(super) struct Verdict<'a> {
     pub(super) active: &'a ActiveProfile,
     pub(super) failure: &'a Failure<'a>,
+    pub(super) operator: &'a str,
     pub(super) context: &'a Context<'a>,
-    pub(super) decided: &'a Result<Decision, Fault>,
+    pub(super) decided: &'a std::result::Result<Decision, Fault>,
     pub(super) action: Action,
 }
 
@@ -75,7 +78,7 @@ impl Verdict<'_> {
         let record = Record {
             table: context.table,
             job: failure.job,
-            operator: failure.operator,
+            operator: self.operator,
             source: failure.origin.map_or("", |origin| origin.source),
             is_stream: failure.origin.is_some_and(|origin| origin.is_stream),
             position: failure.origin.map(|origin| origin.position),
@@ -112,6 +115,13 @@ impl Verdict<'_> {
             fault: fault.as_deref(),
         };
         take(&Entry { record, failure: last, state: State::new(status) })
+    }
+
+    /// Queues the row in the store. `wait` is then what its caller has to wait for.
+    pub(super) fn store(&self, services: &Services, wait: &mut Wait) -> Result<RowId> {
+        let (id, room) = self.with_entry(Status::Open, |row| services.writer()?.append(row))?;
+        *wait = if let Action::Escalate(_) = self.action { Wait::Durable(id) } else { room };
+        Ok(RowId::from_key(id))
     }
 
     /// The row, for keeping until later.

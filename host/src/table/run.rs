@@ -2,8 +2,9 @@
 
 use remand_abi::Class;
 
+use super::handle::Table;
 use crate::error::Result;
-use crate::{Attempts, BatchSearch, Failure, Outcome, Table};
+use crate::{Attempts, BatchSearch, Failure, Outcome};
 
 /// What [`Table::run_batch`] made of a batch.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -19,12 +20,10 @@ impl Table {
     /// Runs `attempt` until it succeeds or the policy settles its failure, which `describe` words.
     /// `None` means that the record was dropped or recorded.
     ///
-    /// It never blocks the runtime on the disk. To cancel it, drop the future; the record is then
-    /// not settled, so do not commit it.
+    /// It never blocks the runtime on the disk. If the future is dropped, the record is not settled,
+    /// so do not commit it, and its attempts are forgotten. An escalation's row may be stored by then.
     ///
-    /// `attempt` is no async closure, as a task that calls one cannot yet be spawned. So it cannot
-    /// lend a `&mut` sink to its future: lock the sink, or loop over
-    /// [`handle_async`](Self::handle_async).
+    /// To race it with a barrier, or to lend it a `&mut` sink, use a [`batch`](Self::batch) of one.
     ///
     /// ```
     /// # use remand::{Class, Config, Engine, Failure};
@@ -69,6 +68,9 @@ impl Table {
     ///
     /// `describe` is given the record when a write held only one. A `data` failure of several records
     /// splits them; any other goes to the policy as it is.
+    ///
+    /// If the future is dropped, nothing says which records were written. [`batch`](Self::batch)
+    /// keeps that, and lets the sink name the bad record.
     ///
     /// # Errors
     ///

@@ -1,6 +1,5 @@
 //! A table's log events and metrics. Neither ever holds a record's data or a failure's message.
 
-use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -18,7 +17,6 @@ use crate::guard::BudgetRules;
 use crate::{FaultKind, Outcome};
 
 const EVENTS_PER_SECOND: u32 = 10;
-const MAX_TABLE_LABELS: usize = 1000;
 const MAX_CODE_LABELS: usize = 50;
 /// The label of whatever is past a cap, or looks like text rather than a code.
 const OTHER: &str = "other";
@@ -38,6 +36,7 @@ pub(crate) fn describe_metrics() {
     describe_gauge!("remand_budget_used_ratio", "The share of the error budget that is spent.");
     describe_gauge!("remand_store_bytes", "The size of this writer's rows, which max_size limits.");
     describe_gauge!("remand_forward_lag_rows", "Rows and changes that wait to be forwarded.");
+    describe_counter!("remand_forward_failures_total", "Deliveries that the target did not take.");
     counter!("remand_store_evicted_total").increment(0);
 }
 
@@ -47,8 +46,8 @@ pub(super) struct Telemetry {
     decision_time: OnceLock<Histogram>,
     budget_used: OnceLock<Gauge>,
     counters: OnceLock<Counters>,
-    /// By code, then by outcome.
-    failures: Mutex<BTreeMap<String, [Counter; 4]>>,
+    /// Sorted by code, then by outcome. Most tables have one or two, too few for a map's first node.
+    failures: Mutex<Vec<(Box<str>, [Counter; 4])>>,
     notices: Throttle,
     warnings: Throttle,
 }
@@ -78,9 +77,8 @@ impl Counters {
 }
 
 impl Telemetry {
-    /// `index` says how many tables came before this one.
-    pub(super) fn new(table: &str, index: usize) -> Telemetry {
-        let label = if index < MAX_TABLE_LABELS { table } else { OTHER };
+    pub(super) fn new(table: &str, has_own_label: bool) -> Telemetry {
+        let label = if has_own_label { table } else { OTHER };
         // Exporters disagree on how to escape these.
         let label = label.replace(|it: char| it.is_control() || matches!(it, '"' | '\\'), "_");
         // For a recorder that is there already, so that it shows a table that has seen nothing.
@@ -154,8 +152,8 @@ impl Telemetry {
         };
         let mut by_code = self.failures.lock();
         self.counters().outcomes[index].increment(1);
-        if let Some(counters) = by_code.get(code) {
-            return counters[index].increment(1);
+        if let Ok(place) = by_code.binary_search_by_key(&code, |it| &it.0) {
+            return by_code[place].1[index].increment(1);
         }
         let is_code = code.len() <= 64
             && code.bytes().all(|it| it.is_ascii_alphanumeric() || b"._-".contains(&it));
@@ -164,7 +162,12 @@ impl Telemetry {
             let labels = [("table", &*self.label), ("code", code), ("outcome", outcome)];
             counter!("remand_failures_total", &labels.map(|(key, value)| (key, value.to_owned())))
         };
-        by_code.entry(code.into()).or_insert_with(|| OUTCOMES.map(register))[index].increment(1);
+        let place = by_code.binary_search_by_key(&code, |it| &it.0).unwrap_or_else(|place| {
+            by_code.reserve_exact(1);
+            by_code.insert(place, (code.into(), OUTCOMES.map(register)));
+            place
+        });
+        by_code[place].1[index].increment(1);
     }
 
     /// Names are logged with `?`, which escapes what could forge a line.

@@ -38,7 +38,7 @@ pub(crate) enum Change {
 
 impl Change {
     /// Returns whether the row changed. `sha256` is room for the hash of a payload that it loses.
-    fn apply<'a>(
+    pub(crate) fn apply<'a>(
         &'a self,
         row: &mut Entry<'a>,
         sha256: &'a mut [u8; 32],
@@ -86,62 +86,75 @@ fn redact<'a>(record: &mut Record<'a>, replacement: Option<Bytes<'a>>, sha256: &
     (record.payload, record.truncated, record.redacted) = (replacement, false, true);
 }
 
+/// What came of some changes.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Amended {
+    pub(crate) rows: u64,
+    /// A row that was passed over as another table's, with that table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) stranger: Option<(u128, String)>,
+}
+
+impl Amended {
+    pub(crate) fn add(&mut self, Amended { rows, stranger }: Amended) {
+        self.rows += rows;
+        self.stranger = self.stranger.take().or(stranger);
+    }
+}
+
 impl Database {
-    /// Applies the changes whose rows are here and open, and returns how many those were.
-    pub(in crate::store) fn amend_durably(
+    /// One step through the changes among `left`, which adds to `total`. Returns the ids that are left.
+    pub(in crate::store) fn amend(
         &mut self,
         changes: &BTreeMap<u128, Change>,
-    ) -> Result<u64> {
-        let changed = self.amend(changes)?;
-        self.sync()?;
-        self.compact_if_worthwhile().map(|()| changed)
-    }
-
-    fn amend(&mut self, changes: &BTreeMap<u128, Change>) -> Result<u64> {
-        let mut changed = 0;
-        let mut left = IdRange::default();
-        let last = changes.last_key_value().map_or(0, |(id, _)| *id);
-        while let Some((&first, _)) =
-            changes.range(left.first..).next().filter(|_| !left.is_empty())
-        {
-            let query = Query {
-                ids: IdRange { first, last },
-                statuses: vec![Status::Open],
-                ..Query::default()
-            };
-            let untouched = |ids: IdRange| changes.range(ids.first..=ids.last).next().is_none();
-            let step = self.find_room_for_a_step()?;
-            let mut transaction = self.begin();
-            left = self.walk(&query, step, ENTER_CHAPTERS, |key, digest| {
-                if untouched(digest.ids()) {
-                    return Ok(true);
-                }
-                let (pack, ids) = self.decoded(amended(&self.pack(key)?, changes))?;
-                if !ids.is_empty() {
-                    self.rewrite(&mut transaction, key, digest, &pack)?;
-                }
-                changed += ids.len() as u64;
-                ids.into_iter().for_each(|id| transaction.post(id, false));
-                Ok(true)
-            })?;
-            if !transaction.rewritten.is_empty() {
-                self.commit(transaction)?;
+        table: Option<&str>,
+        left: IdRange,
+        total: &mut Amended,
+    ) -> Result<IdRange> {
+        let ends = changes.range(left.first..).next().zip(changes.last_key_value());
+        let Some(((&first, _), (&last, _))) = ends else { return Ok(IdRange::EMPTY) };
+        let query = Query {
+            ids: IdRange { first, last },
+            statuses: vec![Status::Open],
+            ..Query::default()
+        };
+        let untouched = |ids: IdRange| changes.range(ids.first..=ids.last).next().is_none();
+        let step = self.find_room_for_a_step()?;
+        let mut transaction = self.begin();
+        let left = self.walk(&query, step, ENTER_CHAPTERS, |key, digest| {
+            if untouched(digest.ids()) {
+                return Ok(true);
             }
+            let pack = self.pack(key)?;
+            let (pack, ids) = self.decoded(amended(&pack, changes, table, &mut total.stranger))?;
+            if !ids.is_empty() {
+                self.rewrite(&mut transaction, key, digest, &pack)?;
+            }
+            total.rows += ids.len() as u64;
+            ids.into_iter().for_each(|id| transaction.post(id, false));
+            Ok(true)
+        })?;
+        if !transaction.rewritten.is_empty() {
+            self.commit(transaction)?;
         }
-        Ok(changed)
+        Ok(left)
     }
 }
 
 fn amended(
     pack: &Pack,
     changes: &BTreeMap<u128, Change>,
+    table: Option<&str>,
+    stranger: &mut Option<(u128, String)>,
 ) -> std::result::Result<(Pack, Vec<u128>), Undecodable> {
     let (mut new, mut changed) = (Pack::default(), Vec::new());
     for frame in pack.frames() {
         let frame = frame?;
         if let Some(change) = changes.get(&frame.id) {
             let (mut sha256, mut entry) = ([0; 32], frame.entry()?);
-            if change.apply(&mut entry, &mut sha256)? {
+            if table.is_some_and(|table| table != entry.record.table) {
+                stranger.get_or_insert_with(|| (frame.id, entry.record.table.to_owned()));
+            } else if change.apply(&mut entry, &mut sha256)? {
                 new.push(frame.id, &entry.encode());
                 changed.push(frame.id);
                 continue;

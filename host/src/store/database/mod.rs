@@ -15,13 +15,13 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use amend::Change;
+pub(crate) use amend::{Amended, Change};
 pub(crate) use outbox::Outbox;
 pub(super) use remove::Removal;
 
 use super::directory::WriterDir;
 use super::entry::{Undecodable, decode, encode};
-use super::kv::{Generations, Key, Kv, WriteBatch};
+use super::kv::{Compaction, Disposal, Generations, Key, Kv, WriteBatch};
 use super::{Digest, Pack};
 use crate::WriterStatus;
 use crate::error::{Error, Result};
@@ -33,6 +33,7 @@ const DIGESTS: u8 = 3;
 const META: Key = (4, 0);
 const OUTBOX: u8 = 5;
 const RUNS: u8 = 6;
+const IDENTITY: Key = (7, 0);
 
 const PACKS_PER_CHAPTER: u32 = 256;
 
@@ -64,6 +65,8 @@ pub(super) struct Database {
     compacted_bytes: u64,
     /// The size of the rows that were removed or rewritten since the file last shrank.
     dead_bytes: u64,
+    compaction: Option<Compaction>,
+    disposals: Vec<Disposal>,
 }
 
 /// A pack made ready for the disk. This is the costly part of a write, and needs no lock.
@@ -122,6 +125,8 @@ impl Database {
             has_appended: false,
             compacted_bytes: 0,
             dead_bytes: 0,
+            compaction: None,
+            disposals: Vec::new(),
         })
     }
 
@@ -151,6 +156,18 @@ impl Database {
         }
     }
 
+    /// A random number that only this database and its backups have.
+    pub(super) fn identity(&mut self) -> Result<u128> {
+        if self.kv.get(IDENTITY)?.is_none() {
+            self.find_room_to_append(0)?;
+            let mut transaction = self.begin();
+            transaction.batch.insert(IDENTITY, &encode(&uuid::Uuid::now_v7().as_u128()));
+            self.commit(transaction)?;
+            self.sync()?;
+        }
+        read(&self.kv, &self.dir, IDENTITY)
+    }
+
     fn close_chapter(&mut self) -> Result<()> {
         let mut transaction = self.begin();
         let next = self.meta.last_id + 1;
@@ -171,6 +188,9 @@ impl Database {
     }
 
     pub(super) fn close(mut self) {
+        // Short jobs would otherwise never compact. After a failure the rows are where they were.
+        while self.compact_some().unwrap_or(false) {}
+        self.disposals.clear();
         let commits =
             self.sync().ok().filter(|()| !self.kv.has_failed()).map(|()| self.meta.commits);
         self.generations.close(self.kv, commits);
@@ -230,7 +250,10 @@ impl Database {
         }
         let Transaction { mut batch, meta, dead_bytes, .. } = transaction;
         batch.insert(META, &encode(&meta));
-        self.kv.apply(batch)?;
+        if let Some(compaction) = &self.compaction {
+            compaction.mirror(&batch);
+        }
+        self.kv.apply(batch).inspect_err(|_| self.compaction = None)?;
         self.meta = meta;
         self.dead_bytes += dead_bytes;
         Ok(())

@@ -55,7 +55,7 @@ impl Database {
         Ok((removed, rest))
     }
 
-    pub(in crate::store) fn remove_all(&mut self, mut query: Query, why: Removal) -> Result<u64> {
+    fn remove_all(&mut self, mut query: Query, why: Removal) -> Result<u64> {
         let mut total = 0;
         while !query.ids.is_empty() {
             let (removed, rest) = self.remove(&query, why)?;
@@ -64,10 +64,15 @@ impl Database {
         Ok(total)
     }
 
-    pub(in crate::store) fn expire(&mut self, max_age: Duration) -> Result<u64> {
-        let Some(oldest) = SystemTime::now().checked_sub(max_age) else { return Ok(0) };
+    /// One step of expiry. Returns how many rows went, and whether there may be more.
+    pub(in crate::store) fn expire(&mut self, max_age: Duration) -> Result<(u64, bool)> {
+        let Some(oldest) = SystemTime::now().checked_sub(max_age) else { return Ok((0, false)) };
         let query = Query::default().within(self.expendable()?).within(IdRange::until(oldest));
-        self.remove_all(query, Removal::Expire)
+        if query.ids.is_empty() {
+            return Ok((0, false));
+        }
+        self.remove(&query, Removal::Expire)
+            .map(|(rows, rest)| (rows, rows > 0 && !rest.is_empty()))
     }
 
     /// Removes the oldest rows, until the rest take `bytes` at most.

@@ -6,10 +6,12 @@
 use std::fmt::Display;
 use std::fs::{self, File, Permissions};
 use std::io;
+use std::ops::RangeInclusive;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::{Kv, WriteBatch, copy_files};
+use super::compaction::{Compaction, Disposal};
+use super::{Key, Kv, WriteBatch, copy_files};
 use crate::error::{AtPath, Error, Result};
 use crate::store::directory::{WriterDir, list, sync_dir};
 use crate::store::witness::{Seal, Witness};
@@ -40,7 +42,7 @@ impl Generations {
             Kv::open(&generations.path(generations.current))?
         } else {
             dir.store.adjust_reserve();
-            generations.build_next(|kv| kv.apply(first))?
+            generations.create(first)?
         };
         generations.synced(check(&kv)?);
         Ok((generations, kv))
@@ -118,34 +120,57 @@ impl Generations {
         verdict.map_err(|error| error.found_in_copy_of(&self.dir.path))
     }
 
-    /// Replaces `kv` by a copy without its dead space; sled's own files hardly shrink.
-    pub(in crate::store) fn compact(&mut self, kv: &mut Kv) -> Result<()> {
-        let compacted = self.build_next(|next| kv.copy_to(next));
-        let outcome = compacted.map(|compacted| _ = std::mem::replace(kv, compacted).close());
-        self.remove_others().and(outcome)
+    /// Starts a copy of these keys, which has no dead space; sled's own files hardly shrink.
+    pub(in crate::store) fn begin_compaction(
+        &self,
+        keys: impl IntoIterator<Item = RangeInclusive<Key>>,
+    ) -> Result<Compaction> {
+        Ok(Compaction::new(self.begin_next()?, keys))
     }
 
-    fn build_next(&mut self, fill: impl FnOnce(&Kv) -> Result<()>) -> Result<Kv> {
+    /// Replaces `kv` by its finished copy.
+    pub(in crate::store) fn finish_compaction(
+        &mut self,
+        Compaction { copy, .. }: Compaction,
+        kv: &mut Kv,
+    ) -> Result<Disposal> {
+        self.adopt(&copy)?;
+        let old = std::mem::replace(kv, copy);
+        sync_dir(&self.dir.path)?;
+        Ok(Disposal::start(old))
+    }
+
+    fn create(&mut self, first: WriteBatch) -> Result<Kv> {
+        let kv = self.begin_next()?;
+        kv.apply(first)?;
+        self.adopt(&kv)?;
+        sync_dir(&self.dir.path).map(|()| kv)
+    }
+
+    fn begin_next(&self) -> Result<Kv> {
         let path = self.path(self.current + 1);
         let incomplete = path.with_extension("incomplete");
         File::create(&incomplete).at(&incomplete)?;
         sync_dir(&self.dir.path)?;
         remove(&path)?;
+        Kv::open(&path)
+    }
 
-        let kv = Kv::open(&path)?;
-        fill(&kv)?;
-        kv.sync()?;
+    /// Makes the next generation the current one. The writer's directory is then to be synced.
+    fn adopt(&mut self, next: &Kv) -> Result<()> {
+        let path = self.path(self.current + 1);
+        next.sync()?;
         // sled's small files are needed to open it again, and it does not sync them.
         list(&path)?.iter().try_for_each(|name| sync_dir(&path.join(name)))?;
         sync_dir(&path)?;
 
+        let incomplete = path.with_extension("incomplete");
         fs::remove_file(&incomplete).at(&incomplete)?;
         self.current += 1;
-        sync_dir(&self.dir.path)?;
-        Ok(kv)
+        Ok(())
     }
 
-    fn remove_others(&self) -> Result<()> {
+    pub(in crate::store) fn remove_others(&self) -> Result<()> {
         let current = format!("db-{}", self.current);
         let mut others = list(&self.dir.path)?;
         others.retain(|name| name.starts_with("db-") && *name != current);

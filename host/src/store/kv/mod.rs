@@ -10,6 +10,7 @@
 //! the log has entered a segment, we sync before sled can name it. A batch may span any number of
 //! segments, because their headers all name the batch's start.
 
+mod compaction;
 mod files;
 mod generation;
 mod shrink;
@@ -20,9 +21,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub(super) use compaction::{Compaction, Disposal};
 pub(super) use generation::Generations;
 
 use super::directory::{list, sync_dir};
+use super::fork;
 use super::lock::POLL;
 use crate::error::{AtPath, Error, Result};
 
@@ -48,7 +51,7 @@ pub(super) struct Kv {
     failure: OnceCell<Error>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct WriteBatch(sled::Batch);
 
 impl WriteBatch {
@@ -64,6 +67,7 @@ impl WriteBatch {
 
 impl Kv {
     fn open(dir: &Path) -> Result<Kv> {
+        fork::claim().at(dir)?;
         let path = dir.join("db");
         if path.exists() {
             let file = File::open(&path).at(&path)?;
@@ -159,10 +163,6 @@ impl Kv {
             self.hasten_eviction(&key, &chunk)?;
             visit(key, chunk)
         })
-    }
-
-    fn copy_to(&self, other: &Kv) -> Result<()> {
-        self.for_each(|key, chunk| other.checked(other.db()?.insert(key, chunk)).map(drop))
     }
 
     /// Returns the file as it stands once sled has let go of it.

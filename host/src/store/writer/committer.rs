@@ -12,6 +12,8 @@ use crate::{StoreConfig, WhenFull};
 /// Rows become durable this soon even if nobody asks.
 const TICK: Duration = Duration::from_millis(500);
 const EXPIRE_EVERY: Duration = Duration::from_secs(5);
+/// Eviction takes up to this much more than it must, so that not every commit has to evict.
+const EVICTION_SLACK: u64 = 1 << 20;
 
 struct Round {
     packs: Vec<(Pack, Digest)>,
@@ -36,10 +38,11 @@ pub(super) fn run(shared: &Shared) {
 fn commit_until_closed(shared: &Shared) -> Result<()> {
     let stored_bytes = || metrics::gauge!("remand_store_bytes");
     let (mut next_tick, mut next_expiry) = (Instant::now() + TICK, Instant::now() + EXPIRE_EVERY);
+    // Chores go a step in each round, so that no row waits for the whole of one.
+    let mut has_chores = true;
     loop {
-        let round = next_round(shared, next_tick);
+        let round = next_round(shared, next_tick, has_chores);
         let now = Instant::now();
-        let expire = now >= next_expiry;
         let bytes: u64 = round.packs.iter().map(|(pack, _)| pack.bytes()).sum();
         let compress = |(pack, digest)| Compressed::new(&pack, digest);
         let compressed: Vec<_> = round.packs.into_iter().map(compress).collect();
@@ -47,7 +50,10 @@ fn commit_until_closed(shared: &Shared) -> Result<()> {
             if !compressed.is_empty() {
                 database.append(&compressed)?;
             }
-            retain(database, &round.config, expire)?;
+            if now >= next_expiry && !expire_some(database, &round.config)? {
+                next_expiry = now + EXPIRE_EVERY;
+            }
+            evict(database, &round.config)?;
             if round.sync.is_some() {
                 database.sync()?;
                 stored_bytes().set(database.meta.bytes as f64);
@@ -62,19 +68,19 @@ fn commit_until_closed(shared: &Shared) -> Result<()> {
         if round.is_last {
             return Ok(());
         }
+        has_chores = shared.with_database(Database::compact_some)? || now >= next_expiry;
         next_tick = if round.sync.is_some() { now + TICK } else { next_tick };
-        next_expiry = if expire { now + EXPIRE_EVERY } else { next_expiry };
     }
 }
 
-fn next_round(shared: &Shared, tick: Instant) -> Round {
+fn next_round(shared: &Shared, tick: Instant, has_chores: bool) -> Round {
     let mut queue = shared.queue.lock();
     loop {
         let syncs = queue.closing || queue.sync_wanted > queue.durable || Instant::now() >= tick;
         if syncs && let Some(pack) = queue.filling.close() {
             queue.full.push(pack);
         }
-        if syncs || !queue.full.is_empty() {
+        if syncs || has_chores || !queue.full.is_empty() {
             return Round {
                 packs: std::mem::take(&mut queue.full),
                 sync: syncs.then_some(queue.ids.last),
@@ -86,20 +92,33 @@ fn next_round(shared: &Shared, tick: Instant) -> Round {
     }
 }
 
-/// Applies `max_size` and, if `expire`, `max_age`.
-pub(super) fn retain(database: &mut Database, config: &StoreConfig, expire: bool) -> Result<()> {
-    let mut removed = 0;
-    if let Some(max_age) = config.max_age.filter(|_| expire) {
-        removed += database.expire(max_age)?;
+/// Applies `max_age` and `max_size` in full.
+pub(super) fn retain(database: &mut Database, config: &StoreConfig) -> Result<()> {
+    while expire_some(database, config)? {}
+    evict(database, config)?;
+    while database.compact_some()? {}
+    drop(database.take_disposals());
+    Ok(())
+}
+
+/// Returns whether more rows may be too old.
+fn expire_some(database: &mut Database, config: &StoreConfig) -> Result<bool> {
+    let Some(max_age) = config.max_age else { return Ok(false) };
+    let (removed, has_more) = database.expire(max_age)?;
+    if removed > 0 && !has_more {
+        database.begin_compaction_if_worthwhile()?;
     }
+    Ok(has_more)
+}
+
+fn evict(database: &mut Database, config: &StoreConfig) -> Result<()> {
     let max = config.max_size.bytes();
-    if config.when_full == WhenFull::Evict && database.meta.bytes > max {
-        // A little more than it must, so that not every commit has to evict.
-        let evicted = database.evict_down_to(max - max / 20)?;
-        metrics::counter!("remand_store_evicted_total").increment(evicted);
-        removed += evicted;
+    if config.when_full == WhenFull::Stop || database.meta.bytes <= max {
+        return Ok(());
     }
-    if removed > 0 { database.compact_if_worthwhile() } else { Ok(()) }
+    let evicted = database.evict_down_to(max - EVICTION_SLACK.min(max / 20))?;
+    metrics::counter!("remand_store_evicted_total").increment(evicted);
+    if evicted > 0 { database.begin_compaction_if_worthwhile() } else { Ok(()) }
 }
 
 fn announce_progress(shared: &Shared) {

@@ -10,14 +10,16 @@ use std::pin::pin;
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::JoinHandle;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-use super::database::{Database, Removal};
+use super::database::Database;
 use super::directory::WriterDir;
+use super::fork;
 use super::id::{Ids, now_millis};
 use super::lock::{self, Ownership, Turn};
 use super::pack::OpenPack;
+use super::request::Access;
 use super::socket::Server;
 use super::{Change, Digest, Entry, Outbox, Owner, Pack, Query, Request, Response, StoreDir};
 use crate::error::{AtPath, Error, Result};
@@ -25,6 +27,9 @@ use crate::{StoreConfig, WhenFull};
 
 /// With more than this queued, writers wait for the committer.
 const MAX_QUEUED: u64 = 4 << 20;
+
+/// The writers of this process, for its readers.
+static OPEN: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 
 /// What a caller must wait for before it goes on.
 #[derive(Debug, Clone, Copy)]
@@ -41,6 +46,7 @@ pub(crate) struct Writer {
     shared: Arc<Shared>,
     committer: Option<JoinHandle<()>>,
     server: Mutex<Option<Server>>,
+    identity: OnceLock<u128>,
     _turn: Turn,
     ownership: Ownership,
 }
@@ -75,12 +81,13 @@ struct Queue {
 
 impl Writer {
     pub(crate) fn open(store: &StoreDir, config: &StoreConfig) -> Result<Writer> {
+        fork::claim().at(store.path())?;
         let dir = store.create_writer(&config.writer)?;
         let ownership = Ownership::take(&dir)?;
         let turn = Turn::for_owner(&dir)?;
         let mut database = Database::open(&dir)?;
         database.set_forwarding(config.forward.is_some())?;
-        committer::retain(&mut database, config, true)?;
+        committer::retain(&mut database, config)?;
 
         let queue = Queue {
             ids: Ids::after(database.meta.last_id),
@@ -107,11 +114,15 @@ impl Writer {
         let for_committer = Arc::clone(&shared);
         let thread = std::thread::Builder::new().name("remand-commit".into());
         let committer = thread.spawn(move || committer::run(&for_committer)).at(store.path())?;
+        let mut open = OPEN.lock();
+        open.retain(|writer| writer.strong_count() > 0);
+        open.push(Arc::downgrade(&shared));
         ownership.announce(true);
         Ok(Writer {
             shared,
             committer: Some(committer),
             server: Mutex::new(None),
+            identity: OnceLock::new(),
             _turn: turn,
             ownership,
         })
@@ -162,20 +173,26 @@ impl Writer {
 
     pub(crate) fn rewind(&self, query: Query) -> Result<u64> {
         self.shared.wait_blocking(Wait::Durable(self.last_id()))?;
-        self.shared.with_database(|database| {
-            let removed = database.remove_all(query, Removal::Rewind)?;
-            database.sync().map(|()| removed)
-        })
+        (&*self.shared).rewind(query)
+    }
+
+    pub(crate) fn identity(&self) -> Result<u128> {
+        if let Some(known) = self.identity.get() {
+            return Ok(*known);
+        }
+        let identity = self.shared.with_database(Database::identity)?;
+        Ok(*self.identity.get_or_init(|| identity))
     }
 
     pub(crate) fn knows(&self, id: u128) -> Result<bool> {
+        self.shared.wait_blocking(Wait::Durable(self.last_id()))?;
         self.shared.with_database(|database| database.knows(id))
     }
 
     /// Changes rows of this writer alone, durably, and returns how many.
     pub(crate) fn amend(&self, changes: &BTreeMap<u128, Change>) -> Result<u64> {
         self.shared.wait_blocking(Wait::Durable(self.last_id()))?;
-        self.shared.with_database(|database| database.amend_durably(changes))
+        Ok((&*self.shared).amend(changes, None)?.rows)
     }
 
     pub(crate) fn outbox(&self) -> Result<Outbox> {
@@ -203,7 +220,9 @@ impl Writer {
         let mut server = self.server.lock();
         if server.is_none() {
             let shared = Arc::clone(&self.shared);
-            *server = Some(Server::start(&self.shared.dir, move |request| shared.answer(request))?);
+            *server = Some(Server::start(&self.shared.dir, move |request| {
+                shared.answer_if_open(request)
+            })?);
         }
         Ok(())
     }
@@ -216,6 +235,10 @@ impl Writer {
         &self.shared.dir
     }
 
+    pub(crate) fn store(&self) -> &StoreDir {
+        &self.shared.dir.store
+    }
+
     pub(super) fn shared(&self) -> Weak<Shared> {
         Arc::downgrade(&self.shared)
     }
@@ -223,6 +246,11 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
+        if fork::is_child() {
+            // The threads and the files are the parent's.
+            let parents = (self.server.get_mut().take(), self.committer.take());
+            return std::mem::forget((parents, Arc::clone(&self.shared)));
+        }
         self.ownership.announce(false);
         self.server.get_mut().take();
         self.shared.queue.lock().closing = true;
@@ -249,9 +277,23 @@ fn admit(config: &StoreConfig, held: u64, bytes: u64) -> Result<()> {
     }
 }
 
+impl Access for &Shared {
+    fn step<T>(&mut self, work: impl FnOnce(&mut Database) -> Result<T>) -> Result<T> {
+        self.with_database(work)
+    }
+}
+
 impl Shared {
+    /// The writer that has this directory open in this process.
+    pub(super) fn find(dir: &WriterDir) -> Option<Arc<Shared>> {
+        let wanted = dir.path.canonicalize().ok().filter(|_| !fork::is_child())?;
+        let open: Vec<_> = OPEN.lock().iter().filter_map(Weak::upgrade).collect();
+        let mut running = open.into_iter().filter(|writer| !writer.queue.lock().closing);
+        running.find(|writer| writer.dir.path.canonicalize().is_ok_and(|path| path == wanted))
+    }
+
     /// `None` if the writer has closed, and the reader should look elsewhere.
-    pub(super) fn answer(&self, request: &Request) -> Option<Result<Response>> {
+    pub(super) fn answer_if_open(&self, request: &Request) -> Option<Result<Response>> {
         let owner = || self.owner.get().and_then(Weak::upgrade);
         if let Request::Reload {} = request {
             return Some(owner()?.reload().map(|()| Response::Reloaded { is_running: true }));
@@ -260,7 +302,10 @@ impl Shared {
         // that are stored can still be read and purged.
         let last = self.queue.lock().ids.last;
         let _ = self.wait_blocking(Wait::Durable(last));
-        let mut response = self.if_open(|database| database.answer(request))?;
+        let mut response = Access::answer(&mut &*self, request);
+        if response.is_err() && !fork::is_child() && self.database.lock().is_none() {
+            return None;
+        }
         if let Ok(Response::Status(status)) = &mut response {
             status.pid = Some(std::process::id());
             status.tables = owner().map(|owner| owner.tables()).unwrap_or_default();
@@ -268,16 +313,15 @@ impl Shared {
         Some(response)
     }
 
-    fn if_open<T>(&self, work: impl FnOnce(&mut Database) -> Result<T>) -> Option<Result<T>> {
-        let mut database = self.database.lock();
-        let database = database.as_mut()?;
+    fn with_database<T>(&self, work: impl FnOnce(&mut Database) -> Result<T>) -> Result<T> {
+        fork::claim().at(&self.dir.path)?;
+        let mut held = self.database.lock();
+        let database = held.as_mut().ok_or_else(|| lock::busy(&self.dir, "is closed".into()))?;
         let result = work(database);
         self.queue.lock().stored_bytes = database.meta.bytes;
-        Some(result)
-    }
-
-    fn with_database<T>(&self, work: impl FnOnce(&mut Database) -> Result<T>) -> Result<T> {
-        self.if_open(work).unwrap_or_else(|| Err(lock::busy(&self.dir, "is closed".into())))
+        // Whoever works in steps is back at once, and must not shut the committer out.
+        MutexGuard::unlock_fair(held);
+        result
     }
 
     fn wait_blocking(&self, wait: Wait) -> Result<()> {
@@ -296,10 +340,13 @@ impl Shared {
             (Wait::Nothing, _) => Ok(true),
             (Wait::Durable(id), _) if id <= queue.durable => Ok(true),
             (_, Some(failure)) => Err(failure.clone()),
-            (Wait::Room, None) => Ok(queue.queued_bytes <= MAX_QUEUED),
-            (Wait::Durable(id), None) => {
-                queue.sync_wanted = queue.sync_wanted.max(id);
-                self.work_for_committer.notify_one();
+            (Wait::Room, None) if queue.queued_bytes <= MAX_QUEUED => Ok(true),
+            (wait, None) => {
+                fork::claim().at(&self.dir.path)?;
+                if let Wait::Durable(id) = wait {
+                    queue.sync_wanted = queue.sync_wanted.max(id);
+                    self.work_for_committer.notify_one();
+                }
                 Ok(false)
             }
         }

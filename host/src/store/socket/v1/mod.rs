@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use super::refusal::{Refusal, RefusalKind, Reply};
 use crate::row::Status;
 use crate::status::{Counts, TableStatus, WriterStatus};
-use crate::store::database::Change;
+use crate::store::database::{Amended, Change};
 use crate::store::digest::{Digest, Group, Tally};
 use crate::store::entry::{Undecodable, decode, encode};
 use crate::store::id::IdRange;
@@ -25,11 +25,12 @@ type Unknown = &'static str;
 pub(super) fn encode_request(request: &Request) -> Result<Vec<u8>, Unknown> {
     Ok(encode(&match request {
         Request::Page { query, allowance } => {
-            frozen::Request::Page { query: query.clone().convert(), allowance: *allowance }
+            frozen::Request::Page { query: freeze_query(query.clone())?, allowance: *allowance }
         }
-        Request::Count { query } => frozen::Request::Count(query.clone().convert()),
-        Request::Purge { query } => frozen::Request::Purge(query.clone().convert()),
-        Request::Amend { changes } => {
+        Request::Count { query } => frozen::Request::Count(freeze_query(query.clone())?),
+        Request::Purge { query } => frozen::Request::Purge(freeze_query(query.clone())?),
+        // The table is only a check on the caller.
+        Request::Amend { changes, table: _ } => {
             let changes = changes.iter().map(|(id, change)| Ok((*id, freeze(change.clone())?)));
             frozen::Request::Amend(changes.collect::<Result<_, Unknown>>()?)
         }
@@ -41,12 +42,13 @@ pub(super) fn encode_request(request: &Request) -> Result<Vec<u8>, Unknown> {
 pub(super) fn decode_request(body: &[u8]) -> Result<Request, Undecodable> {
     Ok(match decode(body)? {
         frozen::Request::Page { query, allowance } => {
-            Request::Page { query: query.convert(), allowance }
+            Request::Page { query: thaw_query(query), allowance }
         }
-        frozen::Request::Count(query) => Request::Count { query: query.convert() },
-        frozen::Request::Purge(query) => Request::Purge { query: query.convert() },
+        frozen::Request::Count(query) => Request::Count { query: thaw_query(query) },
+        frozen::Request::Purge(query) => Request::Purge { query: thaw_query(query) },
         frozen::Request::Amend(changes) => Request::Amend {
             changes: changes.into_iter().map(|(id, change)| (id, thaw(change))).collect(),
+            table: None,
         },
         frozen::Request::Status => Request::Status {},
         frozen::Request::Reload => Request::Reload {},
@@ -60,7 +62,7 @@ pub(super) fn encode_reply(reply: Reply) -> Vec<u8> {
             frozen::Response::Count(digest.convert(), rest.convert())
         }
         Response::Purged { rows, rest } => frozen::Response::Purged(rows, rest.convert()),
-        Response::Amended { rows } => frozen::Response::Amended(rows),
+        Response::Amended(Amended { rows, stranger: _ }) => frozen::Response::Amended(rows),
         Response::Status(status) => frozen::Response::Status(status.convert()),
         Response::Reloaded { is_running } => frozen::Response::Reloaded(is_running),
     };
@@ -81,7 +83,7 @@ pub(super) fn decode_reply(body: &[u8]) -> Result<Reply, Undecodable> {
             Response::Count { digest: digest.convert(), rest: rest.convert() }
         }
         frozen::Response::Purged(rows, rest) => Response::Purged { rows, rest: rest.convert() },
-        frozen::Response::Amended(rows) => Response::Amended { rows },
+        frozen::Response::Amended(rows) => Response::Amended(Amended { rows, stranger: None }),
         frozen::Response::Status(status) => Response::Status(status.convert()),
         frozen::Response::Reloaded(is_running) => Response::Reloaded { is_running },
     };
@@ -95,6 +97,59 @@ pub(super) fn decode_reply(body: &[u8]) -> Result<Reply, Undecodable> {
         },
     };
     Ok(decode::<frozen::Reply>(body)?.map(response).map_err(refusal))
+}
+
+fn freeze_query(query: Query) -> Result<frozen::Query, Unknown> {
+    let Query {
+        ids,
+        tables,
+        statuses,
+        codes,
+        columns,
+        sources,
+        operators,
+        from_position,
+        newest_first,
+    } = query;
+    if !operators.is_empty() {
+        return Err("it cannot choose rows by operator");
+    }
+    let (ids, statuses) = (ids.convert(), statuses.convert());
+    Ok(frozen::Query {
+        ids,
+        tables,
+        statuses,
+        codes,
+        columns,
+        sources,
+        from_position,
+        newest_first,
+    })
+}
+
+fn thaw_query(query: frozen::Query) -> Query {
+    let frozen::Query {
+        ids,
+        tables,
+        statuses,
+        codes,
+        columns,
+        sources,
+        from_position,
+        newest_first,
+    } = query;
+    let (ids, statuses) = (ids.convert(), statuses.convert());
+    Query {
+        ids,
+        tables,
+        statuses,
+        codes,
+        columns,
+        sources,
+        from_position,
+        newest_first,
+        ..Query::default()
+    }
 }
 
 fn freeze(change: Change) -> Result<frozen::Change, Unknown> {
@@ -169,9 +224,6 @@ unchanged!(
     }
 );
 unchanged!(struct IdRange { first, last });
-unchanged!(struct Query {
-    tables, codes, columns, sources, from_position, newest_first; ids, statuses
-});
 unchanged!(struct Digest { bytes; tallies });
 unchanged!(struct Group { table, code, columns; status });
 unchanged!(struct Tally { rows; ids });

@@ -1,5 +1,7 @@
 //! A row of the error table.
 
+mod stored;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
@@ -10,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use crate::store::{Entry, id_millis};
+use crate::store::id_millis;
 use crate::text::hex;
 use crate::{Context, Failure, Origin};
 
@@ -179,6 +181,7 @@ pub struct Row {
     /// Why it was dismissed.
     pub note: Option<String>,
     sha256_of_whole: Option<[u8; 32]>,
+    sha256_of_policy: [u8; 32],
     context: Context<'static>,
 }
 
@@ -228,62 +231,5 @@ impl Row {
     /// What the host told the policy beside the failure.
     pub fn context(&self) -> Context<'_> {
         Context { table: &self.table, ..self.context }
-    }
-
-    pub(crate) fn new(id: u128, entry: &Entry<'_>) -> Row {
-        let name = |name: &str| (!name.is_empty()).then(|| name.to_owned());
-        let column = |pair: &Pair<'_>| Column {
-            name: pair.name.to_string(),
-            value: (!entry.failure.values_withheld).then(|| pair.value.to_string()),
-            truncated: pair.cut,
-        };
-        let Entry { record, failure, state } = entry;
-        Row {
-            id: RowId::from_key(id),
-            table: record.table.to_owned(),
-            job: name(record.job),
-            operator: name(record.operator),
-            stage: failure.stage.to_owned(),
-            class: failure.class,
-            code: failure.code.to_owned(),
-            severity: failure.severity,
-            message: failure.message.to_owned(),
-            columns: failure.columns.iter().map(column).collect(),
-            attributes: failure
-                .attributes
-                .iter()
-                .map(|it| (it.name.to_string(), it.value.to_string()))
-                .collect(),
-            source: name(record.source),
-            line: record.position.filter(|_| !record.is_stream),
-            sequence: record.position.filter(|_| record.is_stream),
-            payload: record.payload.map(|bytes| bytes.0.to_vec()),
-            payload_len: record.payload_len,
-            truncated: record.truncated,
-            redacted: record.redacted,
-            edited_payload: state.edited_payload.map(|bytes| bytes.0.to_vec()),
-            attempts: failure.attempt,
-            policy: failure.policy.to_owned(),
-            policy_sha256: hex(failure.policy_sha256.0),
-            decision: failure.decision,
-            reason: failure.reason.to_owned(),
-            fault: failure.fault.map(str::to_owned),
-            status: state.status,
-            replays: state.replays,
-            updated: state
-                .updated_ms
-                .and_then(|ms| UNIX_EPOCH.checked_add(Duration::from_millis(ms))),
-            note: name(state.note),
-            sha256_of_whole: record.sha256.and_then(|bytes| bytes.0.try_into().ok()),
-            context: Context {
-                table: "",
-                attempt: failure.attempt,
-                elapsed: Duration::from_millis(failure.elapsed_ms),
-                replay: failure.replay,
-                accepts_edits: failure.accepts_edits,
-                recent_failures: failure.recent_failures,
-                recent_records: failure.recent_records,
-            },
-        }
     }
 }

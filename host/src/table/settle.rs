@@ -1,0 +1,193 @@
+//! One failure's way from the policy to its outcome. Nothing here waits.
+
+use remand_abi::{Decision, Input};
+use tokio::time::Instant;
+
+use super::ledger::Ledger;
+use super::row::Verdict;
+use super::telemetry::Telemetry;
+use crate::error::Result;
+use crate::guard::{self, Action, BudgetRules, Facts};
+use crate::profile::ActiveProfile;
+use crate::{
+    Attempts, Context, Escalation, EscalationKind, Failure, Fault, FaultKind, Outcome, Retry,
+    RowId, Status,
+};
+
+type Decided = std::result::Result<Decision, Fault>;
+
+/// What a table keeps through every change of its policy.
+pub(super) struct Desk {
+    pub(super) table: String,
+    pub(super) ledger: Ledger,
+    pub(super) telemetry: Telemetry,
+}
+
+/// A failure, with the policy that is to decide it.
+#[derive(Clone, Copy)]
+pub(super) struct Case<'a> {
+    pub(super) active: &'a ActiveProfile,
+    pub(super) failure: &'a Failure<'a>,
+    pub(super) operator: &'a str,
+    /// Whether the record has a row already, and has spent the budget once.
+    pub(super) is_replay: bool,
+}
+
+impl<'a> Case<'a> {
+    #[inline]
+    pub(super) fn new(active: &'a ActiveProfile, failure: &'a Failure<'a>) -> Case<'a> {
+        Case { active, failure, operator: failure.operator, is_replay: false }
+    }
+}
+
+pub(super) struct Settled {
+    pub(super) outcome: Outcome,
+    pub(super) spent_budget: bool,
+    pub(super) faulted: bool,
+}
+
+/// Gives the budget back if a record's row is not kept, whether by an error or by a panic.
+struct Refund<'a>(Option<&'a Ledger>);
+
+impl Drop for Refund<'_> {
+    fn drop(&mut self) {
+        self.0.into_iter().for_each(Ledger::refund);
+    }
+}
+
+impl Desk {
+    /// `keep` is given the verdict of a record that needs a row, or has one, and returns its id.
+    #[inline]
+    pub(super) fn settle(
+        &self,
+        Case { active, failure, operator, is_replay }: Case<'_>,
+        attempts: &mut Attempts,
+        keep: impl FnOnce(&Verdict<'_>) -> Result<RowId>,
+    ) -> Result<Settled> {
+        let (ledger, rules, now) = (&self.ledger, &active.rules, Instant::now());
+        let context = Context { replay: is_replay, ..self.context(attempts, || now) };
+        attempts.start_clock(now);
+
+        let input = Input { operator, ..failure.input(&context, rules.max_payload) };
+        let decided = self.ask_policy(active, &input, now);
+        if let Some(fault) = host_failure(&decided) {
+            return Err(fault.host_error(&active.policy.loaded.name));
+        }
+        self.ask_shadow(active, &input, &decided);
+        (attempts.failed, attempts.due) = (context.attempt, None);
+
+        let facts = Facts {
+            decision: decided.as_ref().ok(),
+            class: failure.class,
+            has_payload: failure.payload.is_some(),
+            context: &context,
+            retry: &rules.retry,
+            on_policy_fault: rules.on_policy_fault,
+        };
+        let mut action = guard::judge(facts, fastrand::f64, || ledger.take_retry(facts.retry, now));
+        let spent_budget = matches!(action, Action::Drop | Action::Record(_)) && !is_replay;
+        if spent_budget && let Some(over) = ledger.spend(&rules.budget, now) {
+            action = Action::Escalate(Some(over));
+        }
+
+        let verdict =
+            Verdict { active, failure, operator, context: &context, decided: &decided, action };
+        let outcome = if let Action::Retry(after) = action {
+            let edits = facts.decision.map(|it| it.edits().to_vec()).unwrap_or_default();
+            if !edits.is_empty() && !is_replay {
+                attempts.before_edits.get_or_insert_with(|| verdict.encoded(Status::Repaired));
+            }
+            attempts.due = Some(now + after);
+            Outcome::Retry(Retry { after, edits })
+        } else {
+            let mut refund = Refund(spent_budget.then_some(ledger));
+            let outcome = match action {
+                Action::Drop if !is_replay => Outcome::Dropped,
+                _ => final_outcome(&verdict, keep(&verdict)?),
+            };
+            (refund.0, attempts.before_edits) = (None, None);
+            outcome
+        };
+        ledger.count(&outcome, decided.is_err());
+        self.telemetry.settled(&verdict, &outcome, ledger, now);
+        Ok(Settled { outcome, spent_budget, faulted: decided.is_err() })
+    }
+
+    /// The clock is read only for a record that has failed before.
+    #[inline]
+    pub(super) fn context(
+        &self,
+        attempts: &Attempts,
+        now: impl FnOnce() -> Instant,
+    ) -> Context<'_> {
+        let recent = self.ledger.recent();
+        Context {
+            table: &self.table,
+            attempt: attempts.failed.saturating_add(1),
+            elapsed: attempts.elapsed(now),
+            replay: false,
+            accepts_edits: attempts.accepts_edits,
+            recent_failures: recent.errors,
+            recent_records: recent.records,
+        }
+    }
+
+    pub(super) fn count_records(&self, records: u64, budget: &BudgetRules) {
+        self.ledger.count_records(records, budget);
+        self.telemetry.saw_records(records);
+        // Good records are what brings a spent budget back down.
+        if self.ledger.has_lost_records() {
+            self.telemetry.budget(&self.ledger, budget);
+        }
+    }
+
+    pub(super) fn count_repairs(&self, repairs: u64) {
+        if repairs > 0 {
+            self.ledger.count_repairs(repairs);
+            self.telemetry.repaired(repairs);
+        }
+    }
+
+    fn ask_policy(&self, active: &ActiveProfile, input: &Input<'_>, now: Instant) -> Decided {
+        let decided = active.policy.pool.decide(input, |instance| {
+            if !active.is_private() {
+                let lines = instance.lines().iter();
+                lines.for_each(|line| self.telemetry.policy_logged(input.table, line, now));
+            }
+        });
+        self.telemetry.decided(now.elapsed());
+        decided
+    }
+
+    fn ask_shadow(&self, active: &ActiveProfile, input: &Input<'_>, ours: &Decided) {
+        let Some(shadow) = &active.shadow else { return };
+        let theirs = shadow.pool.decide(input, |_| {});
+        if host_failure(&theirs).is_none() {
+            self.ledger.count_shadow(match (theirs, ours) {
+                // A reason is for people, and changes nothing.
+                (Ok(theirs), Ok(ours)) => theirs.because("") == ours.clone().because(""),
+                _ => false,
+            });
+        }
+    }
+}
+
+#[inline]
+fn host_failure(decided: &Decided) -> Option<&Fault> {
+    decided.as_ref().err().filter(|fault| fault.kind() == FaultKind::Host)
+}
+
+/// The outcome of a failure that is not retried, whose row is `row`.
+fn final_outcome(verdict: &Verdict<'_>, row: RowId) -> Outcome {
+    match verdict.action {
+        Action::Drop => Outcome::Dropped,
+        Action::Escalate(why) => Outcome::Escalated(Escalation {
+            kind: why.map_or(EscalationKind::Decided, |why| why.escalation_kind()),
+            row,
+            table: verdict.context.table.to_owned(),
+            code: verdict.failure.code.to_string(),
+            reason: verdict.reason().into_owned(),
+        }),
+        Action::Record(_) | Action::Retry(_) => Outcome::Recorded(row),
+    }
+}
