@@ -5,6 +5,7 @@ mod catalog;
 mod decide;
 mod durable;
 mod load;
+mod parking;
 mod report;
 mod scale;
 mod stream;
@@ -33,11 +34,12 @@ pub trait Peers {
     fn sqlite(&self, dir: &Path, payloads: &[String]) -> Result<Duration>;
 }
 
-const BENCHMARKS: [(&str, Benchmark); 8] = [
+const BENCHMARKS: [(&str, Benchmark); 9] = [
     ("decide", decide::run),
     ("durable", durable::run),
     ("load", |_| load::into_json_lines()),
     ("postgres", |_| load::into_postgres()),
+    ("parking", |_| parking::run()),
     ("store", |_| scale::store()),
     ("startup", |_| load::startup()),
     ("tables", |_| scale::tables()),

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::error::Result;
+use crate::row::{Row, RowId, Status};
 use crate::saved::Kind;
-use crate::store::{Bytes, Entry};
+use crate::store::{Bytes, Entry, now_millis};
 
 /// One record's attempts so far. Make one for each record, and keep it while the record is retried.
 #[derive(Clone, Default)]
@@ -22,6 +23,20 @@ pub struct Attempts {
     pub(crate) due: Option<Instant>,
     /// The encoded row of the failure that first led to edits.
     pub(crate) before_edits: Option<Vec<u8>>,
+    pub(crate) ticket: Option<Box<Ticket>>,
+}
+
+/// What [`Parking`](crate::Parking) remembers of a record.
+#[derive(Clone, Default)]
+pub(crate) struct Ticket {
+    /// The row that the record was read back from, and its status.
+    pub(crate) row: Option<(RowId, Status)>,
+    pub(crate) is_replay: bool,
+    pub(crate) is_redacted: bool,
+    pub(crate) is_only_copy: bool,
+    pub(crate) edits: Vec<(String, Option<String>)>,
+    /// The encoded waiting row, if the last outcome was to park the record.
+    pub(crate) to_park: Option<Vec<u8>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,6 +59,34 @@ impl Attempts {
     /// [`Table::repaired`](crate::Table::repaired) when an edited record goes through.
     pub fn accepting_edits() -> Attempts {
         Attempts { accepts_edits: true, ..Attempts::default() }
+    }
+
+    /// For sending a row's record through [`Parking`](crate::Parking), by an executor that applies
+    /// edits. A waiting row goes on from its last attempt, and an open one starts a replay.
+    pub fn of(row: &Row) -> Attempts {
+        let mut ticket = Ticket {
+            row: Some((row.id, row.status)),
+            is_replay: row.parked.is_none() || row.context().replay,
+            is_redacted: row.redacted,
+            ..Ticket::default()
+        };
+        let mut attempts = Attempts::accepting_edits();
+        if let Some(parked) = &row.parked {
+            (ticket.is_only_copy, ticket.edits) = (parked.is_only_copy, parked.edits.clone());
+            if let Some(since_ms) = parked.since_ms {
+                attempts.earlier = Duration::from_millis(now_millis().saturating_sub(since_ms));
+                (attempts.failed, attempts.since) = (row.attempts, Some(Instant::now()));
+                attempts.accepts_edits = row.context().accepts_edits;
+            }
+        }
+        Attempts { ticket: Some(Box::new(ticket)), ..attempts }
+    }
+
+    /// The edits that a parked record has had, in order, each a field and its raw value or null. Its
+    /// row holds the original, so make them again before its next attempt.
+    pub fn edits(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        let edits = self.ticket.iter().flat_map(|ticket| &ticket.edits);
+        edits.map(|(field, value)| (field.as_str(), value.as_deref()))
     }
 
     /// How many attempts have failed.
@@ -86,6 +129,7 @@ impl Attempts {
             earlier: elapsed,
             due: due_in.and_then(|delay| now.checked_add(delay)),
             before_edits: before_edits.map(|Bytes(row)| row.to_vec()),
+            ticket: None,
         })
     }
 

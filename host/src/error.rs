@@ -39,6 +39,19 @@ pub enum Error {
         max_size: Size,
     },
 
+    /// A table has as many waiting rows as it may. The record is not settled, so do not commit it.
+    #[error(
+        "table `{table}` has {max_waiting} waiting rows, which is all that retry.max_waiting \
+         allows; mend what they wait for, or dismiss some, or raise it"
+    )]
+    #[non_exhaustive]
+    TooManyWaiting {
+        /// The table's name.
+        table: String,
+        /// The limit.
+        max_waiting: u64,
+    },
+
     /// The disk under the error table is full.
     #[error("the disk under {} is full; free some space or run `remand errors purge`", path.display())]
     #[non_exhaustive]

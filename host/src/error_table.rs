@@ -172,6 +172,7 @@ impl ErrorTable {
     }
 
     /// Removes the matching rows for good, and returns how many. Their room is free at once.
+    /// Waiting rows stay, unless the filter asks for that status.
     pub fn purge(&self, filter: &Filter) -> Result<u64> {
         let mut total = 0;
         self.step_through(filter, &self.on_failure(false), |link, query| {
@@ -184,15 +185,22 @@ impl ErrorTable {
         Ok(total)
     }
 
-    /// Marks open rows as resolved, durably, and returns how many changed.
+    /// Marks open or waiting rows as resolved, durably, and returns how many changed.
     pub fn resolve(&self, ids: impl IntoIterator<Item = RowId>) -> Result<u64> {
         self.amend(None, ids.into_iter().map(|id| (id, Change::Resolve { replayed: false })))
     }
 
-    /// Marks open rows as dismissed, durably, and returns how many changed.
+    /// Marks open or waiting rows as dismissed, durably, and returns how many changed. The next row
+    /// of a waiting one's key then has its turn.
     pub fn dismiss(&self, ids: impl IntoIterator<Item = RowId>, reason: &str) -> Result<u64> {
         let dismiss = Change::Dismiss { note: cut_str(reason, MAX_NOTE).to_owned() };
         self.amend(None, ids.into_iter().map(|id| (id, dismiss.clone())))
+    }
+
+    /// Makes waiting rows due now, durably, and returns how many there were. One that is
+    /// [behind](Row::behind) another stays there.
+    pub fn hasten(&self, ids: impl IntoIterator<Item = RowId>) -> Result<u64> {
+        self.amend(None, ids.into_iter().map(|id| (id, Change::Hasten {})))
     }
 
     /// Stores corrected payloads beside the originals of open rows, and returns how many changed. A

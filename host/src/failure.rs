@@ -104,6 +104,12 @@ impl<'a> Failure<'a> {
         }
     }
 
+    /// What to tell [`Parking::hold`](crate::Parking::hold) of a record that has not failed, but
+    /// must wait for an earlier one of its key. Add its payload and origin.
+    pub fn behind() -> Failure<'a> {
+        Failure::new(Class::Transient, "order.behind", "an earlier record of its key was waiting")
+    }
+
     /// A failure whose message is `error` with its whole chain of causes.
     pub fn from_error(
         class: Class,
@@ -200,6 +206,11 @@ impl<'a> Failure<'a> {
     pub fn origin(mut self, origin: Origin<'a>) -> Self {
         self.origin = Some(origin);
         self
+    }
+
+    #[inline]
+    pub(crate) fn is_whole(&self) -> bool {
+        self.payload.as_ref().is_some_and(Payload::is_whole)
     }
 
     #[inline(always)]

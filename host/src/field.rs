@@ -47,6 +47,8 @@ static FIELDS: &[Field] = &[
     field("replays", U32(|row| Some(row.replays))),
     quoting("note", Text(|row| row.note.as_ref().map(Cow::from))),
     field("updated", Time(|row| row.updated)),
+    field("next_attempt", Time(|row| row.next_attempt)),
+    field("behind", Text(|row| row.behind.map(|id| id.to_string().into()))),
 ];
 
 const fn field(name: &'static str, reader: Reader) -> Field {

@@ -32,6 +32,7 @@
 //! |---|---|
 //! | settle one failure | [`Table::handle`] |
 //! | run a whole retry loop on tokio | [`Table::run`], [`Table::run_batch`] |
+//! | retry one record without stopping the rest | [`Parking`] |
 //! | commit a source safely | [`Engine::sync`], [`Table::rewind`] |
 //! | run in the actors of a stream engine, with or without a disk | [`Operator`], [`BatchRun`] |
 //! | take policies from a catalog | [`Engine::prepare`], [`Engine::attach`] |
@@ -90,7 +91,7 @@ pub use sandbox::{Fault, FaultKind};
 pub use status::{Counts, TableStatus, WriterStatus};
 pub use store::{Shelf, ShelfLock};
 pub use summary::{Cause, Summary, TableRows};
-pub use table::{BatchReport, BatchRun, Checkpoint, Operator, Replay, Table};
+pub use table::{BatchReport, BatchRun, Checkpoint, Operator, Parking, Replay, Table};
 
 /// The decoders that read bytes from disk or from a policy, for the fuzz targets.
 #[cfg(fuzzing)]

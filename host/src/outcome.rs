@@ -30,6 +30,7 @@ pub enum Outcome {
 pub struct Retry {
     pub(crate) after: Duration,
     pub(crate) edits: Vec<Edit>,
+    pub(crate) parks: bool,
 }
 
 impl Retry {
@@ -41,6 +42,12 @@ impl Retry {
     /// The changes to make to the record first. Empty unless the [`Attempts`](crate::Attempts) accept edits.
     pub fn edits(&self) -> &[Edit] {
         &self.edits
+    }
+
+    /// Whether to hand the record to [`Parking::park`](crate::Parking::park) and go on, rather than
+    /// to edit it and wait. Only [`Parking::handle`](crate::Parking::handle) ever says so.
+    pub fn parks(&self) -> bool {
+        self.parks
     }
 }
 

@@ -110,7 +110,7 @@ impl fmt::Debug for Policy {
 
 /// Loads the policies of one config, reading each file and checking each set of settings once.
 pub(crate) struct Loader<'a> {
-    config: &'a Config,
+    pub(crate) config: &'a Config,
     /// The modules that stand in for files, if no file is to be read.
     supplied: Option<&'a [(&'a str, &'a [u8])]>,
     modules: HashMap<(String, u64), Arc<Module>>,

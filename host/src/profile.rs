@@ -25,6 +25,11 @@ impl Profile {
     fn load(rules: TableRules, loader: &mut Loader<'_>) -> Result<Profile> {
         let policy = loader.load(&rules.policy, &rules)?;
         let shadow = rules.shadow.as_ref().map(|shadow| loader.load(shadow, &rules)).transpose()?;
+        if let Some(key) = rules.parking.key.as_ref().filter(|_| is_private(&rules, &policy)) {
+            let problem = "a waiting row holds its whole record, which store_values = false and a \
+                           redacting policy promise not to store; turn park off for this table";
+            return Err(loader.config.error(key, problem));
+        }
         Ok(Profile { rules: Arc::new(rules), policy, shadow })
     }
 
@@ -75,10 +80,14 @@ impl ActiveProfile {
         }
     }
 
-    /// Whether nothing of a record may be stored or logged unless the policy hands it over.
     pub(crate) fn is_private(&self) -> bool {
-        !self.rules.store_values || self.policy.loaded.redacts
+        is_private(&self.rules, &self.policy.loaded)
     }
+}
+
+/// Whether nothing of a record may be stored or logged unless the policy hands it over.
+fn is_private(rules: &TableRules, policy: &Loaded) -> bool {
+    !rules.store_values || policy.redacts
 }
 
 impl Config {

@@ -30,6 +30,10 @@ pub struct TableRows {
     pub rows: u64,
     /// Those of them that are open.
     pub open: u64,
+    /// Those that are waiting.
+    pub waiting: u64,
+    /// The oldest of those. Its id tells its age.
+    pub oldest_waiting: Option<RowId>,
 }
 
 /// A group of rows that one fix would mend. In a [`Summary`], they share a table, a code and a column.
@@ -55,10 +59,21 @@ impl Summary {
         let mut tables = BTreeMap::new();
         let mut causes = BTreeMap::new();
         for (group, tally) in &digest.tallies {
-            let new = || TableRows { table: group.table.clone(), rows: 0, open: 0 };
+            let new = || TableRows {
+                table: group.table.clone(),
+                rows: 0,
+                open: 0,
+                waiting: 0,
+                oldest_waiting: None,
+            };
             let table = tables.entry(&group.table).or_insert_with(new);
             table.rows += tally.rows;
             table.open += if group.status == Status::Open { tally.rows } else { 0 };
+            if group.status == Status::Waiting {
+                let first = RowId::from_key(tally.ids.first);
+                table.waiting += tally.rows;
+                table.oldest_waiting = Some(table.oldest_waiting.map_or(first, |it| it.min(first)));
+            }
 
             let no_column = group.columns.is_empty().then_some(None);
             for column in group.columns.iter().map(Some).chain(no_column) {

@@ -41,7 +41,7 @@ fn a_directory_of_other_files_is_no_store() {
 #[test]
 fn a_newer_store_asks_for_an_upgrade() {
     let project = loaded();
-    project.write("errors/FORMAT", "remand error table, format 2\n");
+    project.write("errors/FORMAT", "remand error table, format 99\n");
     assert_refused_and_untouched(&project, "upgrade Remand");
 }
 

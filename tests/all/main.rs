@@ -20,6 +20,7 @@ mod init;
 mod load;
 mod manual;
 mod metrics;
+mod parking;
 mod privacy;
 mod release;
 mod reload;

@@ -229,7 +229,10 @@ fn the_release_s_status_and_its_refusal_are_read_as_it_read_them() {
     let [now, then] = [&json!(worker.reader().status().unwrap()), &printed["writers"]]
         .map(|json| serde_json::from_value::<Vec<remand::WriterStatus>>(json.clone()).unwrap());
     assert_eq!((&now, now[0].tables[0].budget_used), (&then, Some(0.25)));
-    assert_eq!(json!(worker.reader().summary(&Filter::new()).unwrap().tables), printed["tables"]);
+    let tables = worker.reader().summary(&Filter::new()).unwrap().tables;
+    let counts =
+        |it: &remand::TableRows| json!({ "table": it.table, "rows": it.rows, "open": it.open });
+    assert_eq!(json!(tables.iter().map(counts).collect::<Vec<_>>()), printed["tables"]);
     let (_, refusal) = worker.reader().reload_writers().unwrap().remove(0);
     assert!(
         matches!(refusal, Err(Error::Config { place, .. }) if place.ends_with("tables.w.policy"))

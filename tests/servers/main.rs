@@ -8,6 +8,7 @@ mod conformance;
 mod connections;
 mod fleet;
 mod metrics;
+mod parking;
 mod pooler;
 mod postgres;
 mod privacy;

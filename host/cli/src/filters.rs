@@ -18,7 +18,7 @@ pub(crate) struct Selection {
 
 #[derive(Args, Default, PartialEq)]
 pub(crate) struct Filters {
-    /// Only rows with this status: open, repaired, resolved or dismissed
+    /// Only rows with this status: open, waiting, repaired, resolved or dismissed
     #[arg(long)]
     pub(crate) status: Option<Status>,
     /// Only rows with this code; `*` stands for anything

@@ -44,6 +44,9 @@ pub(crate) struct Load {
     /// Make again the error rows that the store has lost, as after restoring a backup
     #[arg(long, conflicts_with_all = ["force", "new"])]
     recover: bool,
+    /// Stay until none of the table's parked records waits any more
+    #[arg(long)]
+    wait: bool,
     #[command(flatten)]
     job: JobArgs,
 }
@@ -99,6 +102,9 @@ pub(crate) struct Replay {
     /// Also send records that a replay had sent before the sink was emptied or replaced
     #[arg(long)]
     resend: bool,
+    /// Send the waiting rows that are due, and no open ones
+    #[arg(long, conflicts_with_all = ["Filters", "limit", "dry_run", "rate", "edited", "keep_existing", "resend"])]
+    due: bool,
 }
 
 fn positive(text: &str) -> std::result::Result<f64, &'static str> {
@@ -119,6 +125,7 @@ impl Load {
             if_loaded,
             new_budget: self.new_budget,
             recover: self.recover,
+            wait: self.wait,
         };
         let request = LoadRequest {
             table: &self.table,
@@ -150,7 +157,10 @@ impl Replay {
     pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
         let edited = self.edited.as_deref().map(read_edited).transpose()?;
         if self.filters.status.is_some_and(|status| status != Status::Open) {
-            return Err(Exit::Usage("only open rows can be replayed; leave --status out".into()));
+            return Err(Exit::Usage(
+                "only open rows can be replayed; leave --status out, or say --due for waiting ones"
+                    .into(),
+            ));
         }
         let options = ReplayOptions {
             keep_existing: self.keep_existing,
@@ -162,7 +172,10 @@ impl Replay {
             edited,
         };
         let mut process = Process::default();
-        let ended = context.service()?.replay(&self.table, options, &mut process);
+        let ended = match self.due {
+            true => context.service()?.send_due(&self.table, &mut process),
+            false => context.service()?.replay(&self.table, options, &mut process),
+        };
         finish(process, ended, |report| report_replay(out, &self.table, &report, self.dry_run))
     }
 }

@@ -32,8 +32,13 @@ impl Watcher for Progress {
 
     fn progress(&mut self, bytes: u64, counts: &Counts) {
         let (written, failed) =
-            (HumanCount(counts.written), HumanCount(counts.read - counts.written));
-        self.0.set_message(format!("{written} written, {failed} failed"));
+            (HumanCount(counts.written), HumanCount(counts.recorded + counts.dropped));
+        self.0.set_message(match counts.waiting {
+            0 => format!("{written} written, {failed} failed"),
+            waiting => {
+                format!("{written} written, {failed} failed, {} waiting", HumanCount(waiting))
+            }
+        });
         self.0.set_position(bytes);
     }
 }

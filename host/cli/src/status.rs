@@ -1,6 +1,8 @@
 //! `remand status` and `remand reload`: talking to the writers that are running.
 
-use remand::{Size, TableStatus, WriterStatus};
+use std::time::Duration;
+
+use remand::{Size, TableRows, TableStatus, WriterStatus};
 use remand_service::{Reloaded, StoreStatus};
 use remand_terminal::command::Result;
 use serde_json::json;
@@ -23,10 +25,9 @@ pub(crate) fn status(context: &Context, out: &mut Output) -> Result {
     out.table(&header, writers.iter().map(|writer| writer_row(writer, max_size)))?;
     if !tables.is_empty() {
         out.line("")?;
-        out.table(
-            &["TABLE", "ROWS", "OPEN"],
-            tables.into_iter().map(|it| [it.table, it.rows.to_string(), it.open.to_string()]),
-        )?;
+        let header = ["TABLE", "ROWS", "OPEN", "WAITING"];
+        let shown = if tables.iter().any(|it| it.waiting > 0) { &header[..] } else { &header[..3] };
+        out.table(shown, tables.into_iter().map(table_row))?;
     }
     for writer in &writers {
         for table in &writer.tables {
@@ -53,6 +54,16 @@ fn writer_row(writer: &WriterStatus, max_size: Size) -> [String; 8] {
         writer.expired.to_string(),
         or_dash(writer.unforwarded),
     ]
+}
+
+fn table_row(
+    TableRows { table, rows, open, waiting, oldest_waiting, .. }: TableRows,
+) -> [String; 4] {
+    let waiting = oldest_waiting.map(|oldest| {
+        let age = Duration::from_secs(oldest.time().elapsed().unwrap_or_default().as_secs());
+        format!("{waiting}, the oldest for {}", humantime::format_duration(age))
+    });
+    [table, rows.to_string(), open.to_string(), waiting.unwrap_or_default()]
 }
 
 fn running_rows(table: &TableStatus) -> Vec<(&'static str, String)> {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use remand_service::{Counts, Recorded, Replayed, Tally};
+use remand_service::{Counts, Earlier, Recorded, Replayed, Tally};
 use remand_terminal::command::Result;
 use remand_terminal::tell;
 
@@ -21,8 +21,18 @@ pub(crate) fn report_tally(
     if out.wants_json {
         return out.json(&tally);
     }
-    let Counts { read, written, recorded, dropped, retried, repaired, blank, outdated } =
-        tally.counts;
+    let Counts {
+        read,
+        written,
+        recorded,
+        dropped,
+        waiting,
+        retried,
+        repaired,
+        blank,
+        outdated,
+        earlier,
+    } = tally.counts;
     let others = [
         (retried, "retried"),
         (repaired, "repaired"),
@@ -32,9 +42,20 @@ pub(crate) fn report_tally(
     ];
     let others = others.iter().filter(|(count, _)| *count > 0);
     let others: String = others.map(|(count, what)| format!("; {count} {what}")).collect();
+    let and_waiting = if_waiting(waiting);
     out.line(format_args!(
-        "{table}: {read} read, {written} written, {recorded} recorded, {dropped} dropped{others}"
+        "{table}: {read} read, {written} written, {recorded} recorded, {dropped} dropped{and_waiting}{others}"
     ))?;
+    if earlier != Earlier::default() {
+        let Earlier { written, recorded, dropped, waiting } = earlier;
+        out.line(format_args!(
+            "Parked earlier: {written} written, {recorded} recorded, {dropped} dropped, {waiting} waiting"
+        ))?;
+    }
+    if waiting + earlier.waiting > 0 {
+        let command = format!("{} replay {} --due", context.remand(), shell_word(table));
+        out.line(format_args!("Send those that come due with the next run, or with: {command}"))?;
+    }
     let Some(Recorded { causes, evicted }) = tally.recorded else { return Ok(()) };
     let evicted = (evicted > 0).then(|| (evicted, "(evicted)".to_owned(), None));
     let causes = causes.into_iter().map(|it| (it.rows, it.code, it.column));
@@ -52,7 +73,8 @@ pub(crate) fn report_replay(
     let Replayed { replayed, resolved, failed, skipped, .. } = report;
     let dry = if is_dry { " (dry run)" } else { "" };
     let text = format!(
-        "{table}{dry}: {replayed} replayed, {resolved} resolved, {failed} failed, {skipped} skipped"
+        "{table}{dry}: {replayed} replayed, {resolved} resolved, {failed} failed{}, {skipped} skipped",
+        if_waiting(report.waiting)
     );
     let mut reported = out.report(report, text);
     if !out.wants_json && *failed > 0 {
@@ -80,6 +102,10 @@ pub(crate) fn report_replay(
         tell(format_args!("note: {count} {what}"));
     }
     reported
+}
+
+fn if_waiting(rows: u64) -> String {
+    if rows > 0 { format!(", {rows} waiting") } else { String::new() }
 }
 
 /// Each cause is its rows, its code and its column. The smallest are summed up in one line.

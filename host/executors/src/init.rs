@@ -31,6 +31,7 @@ path = "errors"  # the error table; paths are relative to this file
 [tables.{key}]
 policy = "builtin:standard"  # record bad data, retry outages, stop for anything else
 # budget = {{ max_ratio = 0.05 }}  # stop when more than 5% of the records fail
+# retry = {{ park = true }}  # a record waits for its retry in the error table, and the rest go on
 
 # Inferred from {records} records. A value that does not fit its type becomes an error row.
 [load.{key}]

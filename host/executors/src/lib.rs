@@ -15,11 +15,11 @@ mod run;
 mod section;
 mod url;
 
-pub use connector::file::{IfLoaded, LoadOptions, Loaded, Watcher};
+pub use connector::file::{IfLoaded, LoadOptions, Watcher};
 pub use connector::postgres::{check_forward, forward};
-pub use delivery::Counts;
+pub use delivery::{Counts, Earlier};
 pub use error::Error;
 pub use init::infer_config;
 pub use pipeline::Pipeline;
-pub use replay::{Correction, ReplayOptions, Replayed, replay};
-pub use run::{consume, load};
+pub use replay::{Correction, ReplayOptions, Replayed, replay, send_due};
+pub use run::{Loaded, consume, load};

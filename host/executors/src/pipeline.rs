@@ -30,6 +30,7 @@ pub struct Pipeline {
 struct Ends {
     max_record: Option<Size>,
     batch_size: Option<usize>,
+    order_key: Option<Vec<String>>,
     sink: AnySink,
     source: Option<AnyStream>,
 }
@@ -67,7 +68,7 @@ impl Pipeline {
         config: &Config,
         table: &str,
         mut format: Settings,
-        Ends { max_record, batch_size, sink, source }: Ends,
+        Ends { max_record, batch_size, order_key, sink, source }: Ends,
     ) -> Result<Pipeline, (String, String)> {
         let (sink, stream) = (sink.settings(), source.map(AnyStream::settings));
         format.max_record = max_record.map_or(format.max_record, Size::bytes);
@@ -77,10 +78,20 @@ impl Pipeline {
             return Err(("batch_size".into(), "expected 1 to 1,000,000".into()));
         }
         format.complete(stream.is_some())?;
+        let upsert = sink.fit(&mut format)?;
+        let column = |name: &String| {
+            let problem = || ("order_key".into(), format!("`{name}` is not among the columns"));
+            format.columns.iter().position(|column| column.name == *name).ok_or_else(problem)
+        };
         let section = Section {
             config: config.clone(),
             table: table.to_owned(),
-            upsert: sink.fit(&mut format)?,
+            demands_order: order_key.as_ref().is_some_and(|names| !names.is_empty()),
+            order_key: match order_key {
+                Some(names) => names.iter().map(column).collect::<Result<_, _>>()?,
+                None => upsert.as_ref().map(|upsert| upsert.key.clone()).unwrap_or_default(),
+            },
+            upsert,
             format: Arc::new(format),
             batch_size,
             has_stream: stream.is_some(),

@@ -1,4 +1,4 @@
-//! The jobs that read new records: `load` and `consume`.
+//! The jobs that read new records: `load` and `consume`. Both take up due rows as they go.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,10 +6,30 @@ use std::sync::Arc;
 use remand::Engine;
 use remand_formats::Layout;
 
-use crate::connector::file::{self, InputFile, LoadOptions, Loaded, Watcher};
+use crate::connector::file::{self, InputFile, LoadOptions, Watcher};
 use crate::delivery::{Counts, Job, Mode, Provenance, drain};
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
+use crate::replay::Due;
+
+/// How a job went.
+#[derive(Debug)]
+pub struct Loaded {
+    /// What this run settled.
+    pub counts: Counts,
+    /// Why it stopped early, or that every record failed.
+    pub result: Result<()>,
+}
+
+impl Loaded {
+    /// What stopped the job matters more than counts that cannot be brought up to date.
+    fn of(job: &Job<'_>, result: Result<()>) -> Loaded {
+        match job.final_counts() {
+            Ok(counts) => Loaded { counts, result },
+            Err(error) => Loaded { counts: job.counts, result: result.and(Err(error)) },
+        }
+    }
+}
 
 /// Loads `files` in order; `-` is standard input.
 pub fn load(
@@ -21,13 +41,22 @@ pub fn load(
 ) -> Result<Loaded> {
     // A mistyped name is better found before the first file is loaded.
     files.iter().try_for_each(|path| InputFile::check(path, sink.file(section)))?;
-    let job = Job::start(engine, section, &**sink, Mode::Write, options.job, "load")?;
-    file::load(job, files, options, watcher)
+    let mut job = Job::start(engine, section, &**sink, Mode::Write, options.job, "load")?;
+    let result = Due::start(&mut job).and_then(|mut due| {
+        file::load(&mut job, files, options, watcher, &mut |job| due.take_up(job))?;
+        due.finish(&mut job)?;
+        if options.wait && job.parking.waiting() > 0 {
+            watcher.note(&format!("staying for the waiting rows ({})", job.parking.waiting()));
+            due.wait_out(&mut job)?;
+        }
+        Ok(())
+    });
+    Ok(Loaded::of(&job, result))
 }
 
-/// Consumes the table's stream until the engine shuts down or something stops the worker. Returns
-/// what was settled, and why it ended; a shutdown is no error.
-pub fn consume(engine: &Engine, pipeline: &Pipeline, name: &str) -> Result<(Counts, Result<()>)> {
+/// Consumes the table's stream until the engine shuts down, which is no error, or something stops the
+/// worker.
+pub fn consume(engine: &Engine, pipeline: &Pipeline, name: &str) -> Result<Loaded> {
     let Pipeline { section, sink, stream } = pipeline;
     let unset =
         "is not set; expected { type = \"jetstream\", url_env = \"NATS_URL\", stream = \"…\" }";
@@ -36,11 +65,13 @@ pub fn consume(engine: &Engine, pipeline: &Pipeline, name: &str) -> Result<(Coun
     let decoder = section.decoder(Layout::of_messages(&section.format))?;
     let from = Provenance { decoder, source: stream.name().into(), is_stream: true, reading: None };
     let Some(mut source) = stream.open(section, engine, Arc::new(from))? else {
-        return Ok((job.counts, Ok(())));
+        return Ok(Loaded::of(&job, Ok(())));
     };
-    let ended = match drain(&mut job, &mut *source) {
+    let ended = Due::start(&mut job)
+        .and_then(|mut due| drain(&mut job, &mut *source, &mut |job| due.take_up(job)));
+    let ended = match ended {
         Err(Error::Engine(remand::Error::Shutdown)) => Ok(()),
         other => other,
     };
-    Ok((job.counts, ended.and(source.close())))
+    Ok(Loaded::of(&job, ended.and(source.close())))
 }

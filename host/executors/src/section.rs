@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use remand::{Config, Engine, ErrorTable};
 use remand_formats::{Decoder, Layout, Settings};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
 
@@ -14,6 +15,10 @@ pub(crate) struct Section {
     pub(crate) format: Arc<Settings>,
     pub(crate) batch_size: Option<usize>,
     pub(crate) upsert: Option<Upsert>,
+    /// The columns that records must share to keep their order when one of them is parked.
+    pub(crate) order_key: Vec<usize>,
+    /// Whether the config names them, and so counts on that order.
+    pub(crate) demands_order: bool,
     pub(crate) has_stream: bool,
 }
 
@@ -34,6 +39,11 @@ impl Section {
     /// The writers that can have the table's rows. To open all the others would take seconds.
     pub(crate) fn errors(&self, engine: &Engine) -> ErrorTable {
         if self.has_stream { engine.errors() } else { engine.errors().of_writer(&self.table) }
+    }
+
+    /// Stands for the table where its name would not do as a file's.
+    pub(crate) fn name_on_shelf(&self) -> String {
+        format!("{:016x}", xxh3_64(self.table.as_bytes()))
     }
 
     pub(crate) fn decoder(&self, layout: Layout) -> Result<Arc<Decoder>> {

@@ -154,6 +154,24 @@ impl Batch {
         Some(self.rejections.get(self.slots[index].decoded.err()?, self.decoder.columns()))
     }
 
+    /// The same bytes for all records with the same [`key`](Self::key), made in `room`.
+    #[inline]
+    pub fn key_bytes<'r>(
+        &self,
+        index: usize,
+        columns: &[usize],
+        room: &'r mut Vec<u8>,
+    ) -> Option<&'r [u8]> {
+        room.clear();
+        // No text has this byte.
+        let mut add = |value: &str| room.extend(value.bytes().chain([0xFF]));
+        match self.row(index) {
+            Some(row) => columns.iter().try_for_each(|at| row.clone().nth(*at)?.map(&mut add))?,
+            None => self.key(index, columns)?.iter().for_each(|value| add(value)),
+        }
+        Some(room)
+    }
+
     /// As [`Decoder::key`], after the record's edits.
     pub fn key(&self, index: usize, columns: &[usize]) -> Option<Vec<String>> {
         if let Some(row) = self.row(index) {

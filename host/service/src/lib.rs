@@ -17,7 +17,7 @@ mod text;
 mod writers;
 
 pub use remand_executors::{
-    Correction, Counts, IfLoaded, LoadOptions, ReplayOptions, Replayed, Watcher,
+    Correction, Counts, Earlier, IfLoaded, LoadOptions, ReplayOptions, Replayed, Watcher,
 };
 
 pub use check::Checked;

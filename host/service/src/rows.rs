@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use remand::{Filter, Row, Status};
+use remand::{Filter, Row, RowId, Status};
 
 use crate::error::{Error, Result};
 use crate::service::{Service, require_whole};
@@ -62,27 +62,39 @@ impl Service {
         }
     }
 
-    /// Gives up on those of the rows that are open, and returns how many. If an id is not found,
-    /// no row changes.
+    /// Gives up on those of the rows that are open or waiting, and returns how many. If an id is not
+    /// found, no row changes.
     pub fn dismiss(&self, rows: &Chosen, reason: &str) -> Result<u64> {
-        match rows {
-            Chosen::Ids(prefixes) => {
-                let ids = prefixes.iter().map(|prefix| Ok(self.find(prefix)?.id));
-                Ok(self.errors()?.dismiss(ids.collect::<Result<Vec<_>>>()?, reason)?)
-            }
-            Chosen::Matching(filter) => self.dismiss_matching(filter, reason),
-        }
+        let errors = self.errors()?;
+        self.change(rows, &[Status::Open, Status::Waiting], |ids| errors.dismiss(ids, reason))
     }
 
-    fn dismiss_matching(&self, filter: &Filter, reason: &str) -> Result<u64> {
-        let rows = self.list(filter, None)?;
-        let open = rows.filter(|row| !row.as_ref().is_ok_and(|row| row.status != Status::Open));
-        let (mut ids, mut dismissed) = (open.map(|row| Ok(row?.id)).peekable(), 0);
+    /// Makes those of the rows that are waiting due now, and returns how many. Each still waits for
+    /// the earlier ones of its key.
+    pub fn hasten(&self, rows: &Chosen) -> Result<u64> {
+        let errors = self.errors()?;
+        self.change(rows, &[Status::Waiting], |ids| errors.hasten(ids))
+    }
+
+    fn change(
+        &self,
+        rows: &Chosen,
+        statuses: &[Status],
+        change: impl Fn(Vec<RowId>) -> std::result::Result<u64, remand::Error>,
+    ) -> Result<u64> {
+        let rows = match rows {
+            Chosen::Ids(prefixes) => {
+                let ids = prefixes.iter().map(|prefix| Ok(self.find(prefix)?.id));
+                return Ok(change(ids.collect::<Result<_>>()?)?);
+            }
+            Chosen::Matching(filter) => self.list(filter, None)?,
+        };
+        let fit = rows.filter(|row| !row.as_ref().is_ok_and(|row| !statuses.contains(&row.status)));
+        let (mut ids, mut changed) = (fit.map(|row| Ok(row?.id)).peekable(), 0);
         while ids.peek().is_some() {
-            let some = ids.by_ref().take(IDS_AT_ONCE).collect::<Result<Vec<_>>>()?;
-            dismissed += self.errors()?.dismiss(some, reason)?;
+            changed += change(ids.by_ref().take(IDS_AT_ONCE).collect::<Result<_>>()?)?;
         }
-        Ok(dismissed)
+        Ok(changed)
     }
 
     /// Removes the matching rows for good, and returns how many.

@@ -201,6 +201,13 @@ pub struct RetryConfig {
     pub burst: Option<u32>,
     /// How many of those come back each second; 1,000 by default.
     pub per_second: Option<f64>,
+    /// Whether a record waits for its retry in the error table, while the job goes on. Only
+    /// [`Parking`](crate::Parking) heeds it.
+    pub park: Option<bool>,
+    /// How many of the table's rows may wait in one writer; 2 million by default.
+    pub max_waiting: Option<u64>,
+    /// How many of them are tried in a second at most; 10,000 by default.
+    pub due_per_second: Option<f64>,
 }
 
 /// The limits of the sandbox.

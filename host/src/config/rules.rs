@@ -47,11 +47,20 @@ pub(crate) struct TableRules {
     pub(crate) store_values: bool,
     pub(crate) budget: BudgetRules,
     pub(crate) retry: RetryRules,
+    pub(crate) parking: ParkingRules,
     pub(crate) limits: Limits,
     pub(crate) max_module: Size,
     pub(crate) max_payload: usize,
     /// What a row keeps of a record that cannot be read again.
     pub(crate) max_only_copy: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct ParkingRules {
+    /// The key that turns it on, if one does.
+    pub(crate) key: Option<String>,
+    pub(crate) max_waiting: u64,
+    pub(crate) due_per_second: f64,
 }
 
 /// A policy as the config names it, with the keys to blame if it does not load.
@@ -128,6 +137,7 @@ impl<'a> Merge<'a> {
         let store_values = self.pick("store_values", |it| it.store_values, Some(true));
         let budget = self.budget()?;
         let retry = self.retry()?;
+        let parking = self.parking()?;
         let fuel = self.within("limits.fuel", |it| it.limits.fuel, 10_000_000, 1..=1 << 40)?;
         let memory = self.within(
             "limits.memory",
@@ -157,6 +167,7 @@ impl<'a> Merge<'a> {
             store_values: store_values == Some(true),
             budget,
             retry,
+            parking,
             limits: Limits {
                 fuel,
                 memory: memory.bytes() as usize,
@@ -215,6 +226,25 @@ impl<'a> Merge<'a> {
                 |it| it.retry.per_second,
                 1000.0,
                 0.0..=1e9,
+            )?,
+        })
+    }
+
+    fn parking(&mut self) -> Result<ParkingRules> {
+        let parks = self.pick("retry.park", |it| it.retry.park, Some(false)) == Some(true);
+        Ok(ParkingRules {
+            key: parks.then(|| format!("{}.retry.park", self.last_source())),
+            max_waiting: self.within(
+                "retry.max_waiting",
+                |it| it.retry.max_waiting,
+                2_000_000,
+                1..=u64::MAX,
+            )?,
+            due_per_second: self.within(
+                "retry.due_per_second",
+                |it| it.retry.due_per_second,
+                10_000.0,
+                1.0..=1e9,
             )?,
         })
     }

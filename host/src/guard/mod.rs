@@ -35,6 +35,8 @@ pub(crate) struct Facts<'a> {
     pub(crate) decision: Option<&'a Decision>,
     pub(crate) class: Class,
     pub(crate) has_payload: bool,
+    /// Whether the record can wait in the error table.
+    pub(crate) can_park: bool,
     pub(crate) context: &'a Context<'a>,
     pub(crate) retry: &'a RetryRules,
     pub(crate) on_policy_fault: OnPolicyFault,
@@ -44,6 +46,7 @@ pub(crate) struct Facts<'a> {
 pub(crate) enum Action {
     Drop,
     Retry(Duration),
+    Park(Duration),
     Record(Option<Override>),
     Escalate(Option<Override>),
 }
@@ -76,11 +79,10 @@ pub(crate) fn judge(
     match decision.kind() {
         DecisionKind::Escalate => Action::Escalate(None),
         _ if facts.class == Class::Fatal => Action::Escalate(Some(Override::Fatal)),
-        DecisionKind::Retry => match retry_delay(facts, decision, jitter(), take_retry) {
-            Ok(delay) => Action::Retry(delay),
-            // An outage must not fill the error table with healthy records.
-            Err(cap) => record_if(facts.class == Class::Data && facts.has_payload, cap),
-        },
+        DecisionKind::Retry => retry(facts, decision, jitter(), take_retry).unwrap_or_else(|cap| {
+            // An outage must not fill the error table with healthy records, unless they wait there.
+            record_if(facts.can_park || facts.class == Class::Data && facts.has_payload, cap)
+        }),
         _ if !facts.has_payload => Action::Escalate(Some(Override::NoPayload)),
         DecisionKind::Drop => Action::Drop,
         DecisionKind::Record => Action::Record(None),
@@ -91,12 +93,12 @@ fn record_if(may_go_on: bool, why: Override) -> Action {
     if may_go_on { Action::Record(Some(why)) } else { Action::Escalate(Some(why)) }
 }
 
-fn retry_delay(
+fn retry(
     facts: Facts<'_>,
     decision: &Decision,
     jitter: f64,
     take_retry: impl FnOnce() -> bool,
-) -> Result<Duration, Override> {
+) -> Result<Action, Override> {
     let Facts { context, retry, .. } = facts;
     let edits = !decision.edits().is_empty();
     if edits && !(context.accepts_edits && facts.has_payload) {
@@ -109,16 +111,21 @@ fn retry_delay(
     if time_left < MIN_DELAY {
         return Err(Override::MaxElapsed(retry.max_elapsed));
     }
-    // A repair is a new record rather than a second knock on the same door, so it is not paced.
-    let repairs = edits && facts.class == Class::Data;
-    if !repairs && !take_retry() {
-        return Err(Override::RetryAllowance);
-    }
     let backoff = decision.backoff().unwrap_or(Backoff::NONE);
     let capped = backoff.delay(context.attempt).min(retry.max_delay);
     // Jitter goes on after the cap, so that it does not vanish there.
     let delay = capped.mul_f64(1.0 - jitter / 2.0).min(capped).min(time_left);
-    Ok(if repairs { delay } else { delay.max(MIN_DELAY) })
+    // A repair is a new record rather than a second knock on the same door, so it is not paced.
+    let repairs = edits && facts.class == Class::Data;
+    if facts.can_park && !delay.is_zero() {
+        Ok(Action::Park(delay))
+    } else if repairs {
+        Ok(Action::Retry(delay))
+    } else if take_retry() {
+        Ok(Action::Retry(delay.max(MIN_DELAY)))
+    } else {
+        Err(Override::RetryAllowance)
+    }
 }
 
 impl Override {

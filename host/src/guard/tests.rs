@@ -15,6 +15,7 @@ fn facts<'a>(decision: Option<&'a Decision>, class: Class, context: &'a Context<
         decision,
         class,
         has_payload: true,
+        can_park: false,
         context,
         retry: &RULES,
         on_policy_fault: OnPolicyFault::Record,
@@ -103,4 +104,18 @@ fn edits_need_an_executor_that_accepts_them_and_spend_no_allowance() {
     };
     assert_eq!(action(true), Action::Retry(Duration::ZERO));
     assert_eq!(action(false), Action::Record(Some(Override::EditsNotAccepted)));
+}
+
+#[test]
+fn a_parked_retry_spends_no_allowance_and_ends_as_a_row_whatever_its_class() {
+    let (second, decision) = (Duration::from_secs(1), |backoff| Decision::retry(backoff));
+    let action = |backoff, elapsed| {
+        let (decision, context) = (decision(backoff), Context { elapsed, ..Context::new("t") });
+        let facts = Facts { can_park: true, ..facts(Some(&decision), Class::Transient, &context) };
+        judge(facts, || 0.0, || false)
+    };
+    assert_eq!(action(Backoff::fixed(second), second), Action::Park(second));
+    assert_eq!(action(Backoff::NONE, second), Action::Record(Some(Override::RetryAllowance)));
+    let cap = Some(Override::MaxElapsed(RULES.max_elapsed));
+    assert_eq!(action(Backoff::fixed(second), RULES.max_elapsed), Action::Record(cap));
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use crate::store::id_millis;
+use crate::store::{Parked, id_millis};
 use crate::text::hex;
 use crate::{Context, Failure, Origin};
 
@@ -62,7 +62,7 @@ impl FromStr for RowId {
     }
 }
 
-/// Where a row stands. Only an open row ever changes.
+/// Where a row stands. Only a row that is open or waiting ever changes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -76,9 +76,15 @@ pub enum Status {
     Resolved,
     /// Someone gave the record up.
     Dismissed,
+    /// The record is [parked](crate::Parking) until its next attempt, or behind another of its key.
+    Waiting,
 }
 
 impl Status {
+    pub(crate) fn is_final(self) -> bool {
+        !matches!(self, Status::Open | Status::Waiting)
+    }
+
     /// The word used in JSON and SQL.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -86,6 +92,7 @@ impl Status {
             Status::Repaired => "repaired",
             Status::Resolved => "resolved",
             Status::Dismissed => "dismissed",
+            Status::Waiting => "waiting",
         }
     }
 }
@@ -160,7 +167,7 @@ pub struct Row {
     pub redacted: bool,
     /// A correction from [`ErrorTable::correct`](crate::ErrorTable::correct).
     pub edited_payload: Option<Vec<u8>>,
-    /// How many attempts failed.
+    /// How many attempts failed: none, for a record that has only waited behind another.
     pub attempts: u32,
     /// The policy, as the config names it.
     pub policy: String,
@@ -180,6 +187,11 @@ pub struct Row {
     pub updated: Option<SystemTime>,
     /// Why it was dismissed.
     pub note: Option<String>,
+    /// When a waiting row is due, unless it waits behind another.
+    pub next_attempt: Option<SystemTime>,
+    /// The row of its key that a waiting row comes after.
+    pub behind: Option<RowId>,
+    pub(crate) parked: Option<Box<Parked>>,
     sha256_of_whole: Option<[u8; 32]>,
     sha256_of_policy: [u8; 32],
     context: Context<'static>,

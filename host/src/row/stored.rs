@@ -25,7 +25,7 @@ impl Row {
     /// `None` if the change leaves it as it is.
     pub(crate) fn changed_by(&self, change: &Change) -> Option<Row> {
         let (mut sha256, mut entry) = ([0; 32], self.entry());
-        let changed = change.apply(&mut entry, &mut sha256) == Ok(true);
+        let changed = change.apply(&mut entry, &mut sha256, 0) == Ok(true);
         changed.then(|| Row::new(self.id.key(), &entry))
     }
 
@@ -78,7 +78,7 @@ impl Row {
             note: self.note.as_deref().unwrap_or_default(),
             edited_payload: self.edited_payload.as_deref().map(Bytes),
         };
-        Entry { record, failure, state }
+        Entry { record, failure, state, parked: self.parked.as_deref().cloned() }
     }
 
     pub(crate) fn new(id: u128, entry: &Entry<'_>) -> Row {
@@ -88,7 +88,8 @@ impl Row {
             value: (!entry.failure.values_withheld).then(|| pair.value.to_string()),
             truncated: pair.cut,
         };
-        let Entry { record, failure, state } = entry;
+        let Entry { record, failure, state, parked } = entry;
+        let time = |ms| UNIX_EPOCH.checked_add(Duration::from_millis(ms));
         Row {
             id: RowId::from_key(id),
             table: record.table.to_owned(),
@@ -121,10 +122,14 @@ impl Row {
             fault: failure.fault.map(str::to_owned),
             status: state.status,
             replays: state.replays,
-            updated: state
-                .updated_ms
-                .and_then(|ms| UNIX_EPOCH.checked_add(Duration::from_millis(ms))),
+            updated: state.updated_ms.and_then(time),
             note: name(state.note),
+            next_attempt: parked
+                .iter()
+                .find(|it| it.behind.is_none())
+                .and_then(|it| time(it.due_ms)),
+            behind: parked.as_ref().and_then(|it| it.behind).map(RowId::from_key),
+            parked: parked.clone().map(Box::new),
             sha256_of_whole: record.sha256.and_then(|bytes| bytes.0.try_into().ok()),
             sha256_of_policy: failure.policy_sha256.0.try_into().unwrap_or_default(),
             context: Context {

@@ -9,12 +9,16 @@ use std::time::SystemTime;
 
 use rustix::fs::Access;
 use rustix::io::Errno;
+use tempfile::{Builder, NamedTempFile};
 
 use crate::error::{AtPath, Error, Result};
 
 const MARKER: &str = "FORMAT";
 const MARKER_PREFIX: &str = "remand error table, format ";
-const FORMAT: u32 = 1;
+/// A store has this format until one of its rows is to wait, so that until then it can go back to
+/// release 0.1.0.
+const FIRST_FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 2;
 const WRITERS: &str = "writers";
 const RESERVE: &str = "reserve";
 /// sled writes up to a segment of 8 MiB when it opens, and a purge writes too.
@@ -63,7 +67,7 @@ impl StoreDir {
     /// Checks that `path` is a store of this format, or nothing yet. Writes nothing.
     pub(crate) fn open(path: &Path) -> Result<StoreDir> {
         let store = StoreDir { path: std::path::absolute(path).at(path)? };
-        store.exists()?;
+        store.format()?;
         Ok(store)
     }
 
@@ -71,20 +75,21 @@ impl StoreDir {
         &self.path
     }
 
-    fn exists(&self) -> Result<bool> {
+    /// `None` if there is no store yet.
+    fn format(&self) -> Result<Option<u32>> {
         let refuse = |problem| Err(Error::StoreUnreadable { path: self.path.clone(), problem });
         // Listed first: a process that is creating the store writes the marker before all else.
         let names = list(&self.path)?;
         let marker = match fs::read(self.path.join(MARKER)) {
             Ok(marker) => String::from_utf8_lossy(&marker).into_owned(),
             Err(cause) if cause.kind() != ErrorKind::NotFound => return Err(cause).at(&self.path),
-            Err(_) if names.iter().all(|name| is_harmless(name)) => return Ok(false),
+            Err(_) if names.iter().all(|name| is_harmless(name)) => return Ok(None),
             Err(_) => String::new(),
         };
         match marker.trim_end().strip_prefix(MARKER_PREFIX).and_then(|format| format.parse().ok()) {
-            Some(FORMAT) => Ok(true),
+            Some(known @ FIRST_FORMAT..=FORMAT) => Ok(Some(known)),
             Some(newer) => refuse(format!(
-                "this error table has format {newer}, and this release reads format {FORMAT}; upgrade Remand"
+                "this error table has format {newer}, and this release reads up to format {FORMAT}; upgrade Remand"
             )),
             None => refuse(format!(
                 "this is no Remand error table: it holds files, and no valid {MARKER} marker; \
@@ -95,17 +100,39 @@ impl StoreDir {
 
     /// Makes the store if it is missing. Any step may be cut short or raced by another process.
     pub(super) fn create(&self) -> Result<()> {
-        if !self.exists()? {
+        if self.format()?.is_none() {
             fs::create_dir_all(&self.path).at(&self.path)?;
             fs::set_permissions(&self.path, Permissions::from_mode(0o700)).at(&self.path)?;
-            let draft = self.path.join(format!("{MARKER}.{}", uuid::Uuid::now_v7()));
-            let mut file = File::create(&draft).at(&draft)?;
-            writeln!(file, "{MARKER_PREFIX}{FORMAT}").and_then(|()| file.sync_all()).at(&draft)?;
-            fs::rename(&draft, self.path.join(MARKER)).at(&draft)?;
-            sync_dir(&self.path)?;
+            // A faster process may have made the store, and raised its format, since.
+            let draft = self.draft_marker(FIRST_FORMAT)?;
+            match draft.persist_noclobber(self.path.join(MARKER)) {
+                Err(refused) if refused.error.kind() != ErrorKind::AlreadyExists => {
+                    return Err(refused.error).at(&self.path);
+                }
+                _ => sync_dir(&self.path)?,
+            }
             self.path.parent().map_or(Ok(()), sync_dir)?;
         }
         Ok(())
+    }
+
+    /// Migrates the store, which takes only a new marker. `check` fails while an older writer runs.
+    /// It is asked again afterwards, as one may have read the old marker and started since.
+    pub(super) fn raise_format(&self, check: impl Fn() -> Result<()>) -> Result<()> {
+        if self.format()? != Some(FORMAT) {
+            check()?;
+            let raised = self.draft_marker(FORMAT)?.persist(self.path.join(MARKER));
+            raised.map_err(|refused| refused.error).at(&self.path)?;
+        }
+        sync_dir(&self.path).and_then(|()| check())
+    }
+
+    fn draft_marker(&self, format: u32) -> Result<NamedTempFile> {
+        let (prefix, permissions) = (format!("{MARKER}."), Permissions::from_mode(0o666));
+        let draft = Builder::new().prefix(&prefix).permissions(permissions).tempfile_in(&self.path);
+        let mut draft = draft.at(&self.path)?;
+        writeln!(draft, "{MARKER_PREFIX}{format}").at(&self.path)?;
+        draft.as_file().sync_all().map(|()| draft).at(&self.path)
     }
 
     /// Makes the store and the writer's directory, as far as they are missing.

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use remand_abi::{Class, DecisionKind, Pair, Severity};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Status;
 
@@ -14,6 +14,9 @@ pub(crate) struct Entry<'a> {
     pub(crate) record: Record<'a>,
     pub(crate) failure: LastFailure<'a>,
     pub(crate) state: State<'a>,
+    /// There exactly while the status is `waiting`. Other rows end before it, as in format 1.
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "unless_at_end")]
+    pub(crate) parked: Option<Parked>,
 }
 
 /// What never changes. An absent name is empty.
@@ -69,6 +72,36 @@ pub(crate) struct State<'a> {
     pub(crate) edited_payload: Option<Bytes<'a>>,
 }
 
+/// What a waiting row needs for its next attempt. Its times are in milliseconds: on the database's
+/// own clock while it is stored, and on the wall clock everywhere else.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Parked {
+    /// The hash of its table and key. Rows that share it leave in turn.
+    pub(crate) line: u64,
+    /// Rows that a replay has parked have one, and go before those that have none.
+    pub(crate) turn: Option<u64>,
+    pub(crate) due_ms: u64,
+    /// When its first attempt failed. `None` if it has had none.
+    pub(crate) since_ms: Option<u64>,
+    pub(crate) is_only_copy: bool,
+    /// Each field that the policy has set so far, with its value.
+    pub(crate) edits: Vec<(String, Option<String>)>,
+    /// The row before it in its line. It is filled in as the row is read.
+    pub(crate) behind: Option<u128>,
+}
+
+impl Parked {
+    pub(super) fn shift(&mut self, millis: i64) {
+        self.due_ms = self.due_ms.saturating_add_signed(millis);
+        self.since_ms = self.since_ms.map(|since| since.saturating_add_signed(millis));
+    }
+}
+
+/// postcard cannot say whether more follows. [`Entry::decode`] finds what this lets through.
+fn unless_at_end<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Parked>, D::Error> {
+    Ok(Option::deserialize(from).unwrap_or(None))
+}
+
 /// Serializes in one copy, where a slice would go byte by byte.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(transparent)]
@@ -92,7 +125,9 @@ impl Entry<'_> {
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Result<Entry<'_>, Undecodable> {
-        decode(bytes)
+        let entry: Entry<'_> = decode(bytes)?;
+        let is_whole = entry.parked.is_some() == (entry.state.status == Status::Waiting);
+        if is_whole { Ok(entry) } else { Err(Undecodable) }
     }
 }
 

@@ -12,7 +12,18 @@ pub(crate) fn id_millis(id: u128) -> u64 {
     (id >> 80) as u64
 }
 
-pub(super) fn now_millis() -> u64 {
+/// An id's time and counter, which no other id of its writer has. It takes 60 bits.
+pub(crate) fn id_tick(id: u128) -> u64 {
+    id_millis(id) << COUNTER_BITS | (id >> 64) as u64 & COUNTER_MASK
+}
+
+/// The id with this tick and these last 64 bits.
+pub(crate) fn id_of(tick: u64, low: u64) -> u128 {
+    let high = (tick >> COUNTER_BITS) << 16 | 0x7000 | tick & COUNTER_MASK;
+    u128::from(high) << 64 | u128::from(low)
+}
+
+pub(crate) fn now_millis() -> u64 {
     let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     since_epoch.as_secs().saturating_mul(1000).saturating_add(since_epoch.subsec_millis().into())
 }
@@ -36,12 +47,8 @@ impl Ids {
     }
 
     pub(super) fn next(&mut self, now_millis: u64) -> u128 {
-        let last_tick =
-            id_millis(self.last) << COUNTER_BITS | (self.last >> 64) as u64 & COUNTER_MASK;
-        let tick = (now_millis.min(MAX_MILLIS) << COUNTER_BITS).max(last_tick + 1);
-        let high = (tick >> COUNTER_BITS) << 16 | 0x7000 | tick & COUNTER_MASK;
-        let low = 1 << 63 | self.random.u64(..) >> 2;
-        self.last = u128::from(high) << 64 | u128::from(low);
+        let tick = (now_millis.min(MAX_MILLIS) << COUNTER_BITS).max(id_tick(self.last) + 1);
+        self.last = id_of(tick, 1 << 63 | self.random.u64(..) >> 2);
         self.last
     }
 }

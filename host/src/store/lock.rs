@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::directory::WriterDir;
+use super::directory::{FORMAT, StoreDir, WriterDir};
 use crate::error::{AtPath, Error, Result};
 
 pub(super) const POLL: Duration = Duration::from_millis(2);
@@ -30,6 +30,8 @@ pub(super) struct Holder {
     pub(super) pid: String,
     /// False while it opens or closes its database.
     pub(super) running: bool,
+    /// The newest format that it reads. Release 0.1.0 does not say.
+    format: Option<u32>,
 }
 
 impl Ownership {
@@ -46,9 +48,10 @@ impl Ownership {
         Ok(ownership)
     }
 
-    /// The text only improves messages, so a full disk is no reason to fail here.
+    /// Without the text, others only give worse messages and migrate nothing. So a full disk is no
+    /// reason to fail here.
     pub(super) fn announce(&self, running: bool) {
-        let text = format!("{:<10} {}\n", std::process::id(), u8::from(running));
+        let text = format!("{:<10} {} {FORMAT}\n", std::process::id(), u8::from(running));
         let _ = self.0.write_all_at(text.as_bytes(), 0);
     }
 }
@@ -61,8 +64,32 @@ pub(super) fn holder(dir: &WriterDir) -> Result<Option<Holder>> {
 
 fn read_holder(dir: &WriterDir) -> Holder {
     let text = fs::read_to_string(dir.path.join("owner")).unwrap_or_default();
-    let mut words = text.split_whitespace();
-    Holder { pid: words.next().unwrap_or("?").to_owned(), running: words.next() == Some("1") }
+    // A shorter line leaves the end of the last owner's behind it.
+    let mut words = text.lines().next().unwrap_or_default().split_whitespace();
+    Holder {
+        pid: words.next().unwrap_or("?").to_owned(),
+        running: words.next() == Some("1"),
+        format: words.next().and_then(|format| format.parse().ok()),
+    }
+}
+
+/// Fails if a writer of an older release is running, which would take a waiting row for damage.
+pub(super) fn refuse_older_writers(store: &StoreDir) -> Result<()> {
+    for dir in store.writers()? {
+        let start = Instant::now();
+        // A writer that has only now taken its name has not yet said what it is.
+        while let Some(Holder { pid, .. }) = holder(&dir)?.filter(|it| it.format < Some(FORMAT)) {
+            if start.elapsed() > OWNER_PATIENCE {
+                let problem = format!(
+                    "is in use by process {pid} of an older release, which cannot read waiting \
+                     rows; upgrade or stop it, or leave retry.park off until then"
+                );
+                return Err(busy(&dir, problem));
+            }
+            sleep(POLL);
+        }
+    }
+    Ok(())
 }
 
 /// The right to have the database open.

@@ -4,6 +4,8 @@
 //! index) and [`kv`] (the only code that names sled). It comes back as the answer to a [`Request`],
 //! over a [`Link`] to wherever its writer's database can be reached.
 
+mod change;
+mod clock;
 mod database;
 mod digest;
 mod directory;
@@ -11,9 +13,11 @@ mod entry;
 mod fork;
 mod id;
 mod kv;
+mod lines;
 mod link;
 mod lock;
 mod pack;
+mod presence;
 mod query;
 mod request;
 mod shelf;
@@ -22,11 +26,12 @@ mod socket;
 mod witness;
 mod writer;
 
-pub(crate) use database::{Amended, Change, Outbox};
+pub(crate) use change::Change;
+pub(crate) use database::{Amended, Outbox};
 pub(crate) use digest::Digest;
 pub(crate) use directory::{StoreDir, WriterDir};
-pub(crate) use entry::{Bytes, Entry, LastFailure, Record, State};
-pub(crate) use id::{IdRange, Ids, id_millis};
+pub(crate) use entry::{Bytes, Entry, LastFailure, Parked, Record, State};
+pub(crate) use id::{IdRange, Ids, id_millis, id_tick, now_millis};
 pub(crate) use link::Link;
 pub(crate) use pack::Pack;
 pub(crate) use query::Query;

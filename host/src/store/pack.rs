@@ -180,6 +180,7 @@ mod tests {
                 fault: Some(text),
             },
             state: State::new(Status::Repaired),
+            parked: None,
         }
     }
 

@@ -33,6 +33,9 @@ pub(crate) struct Query {
     pub(crate) from_position: Option<u64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) newest_first: bool,
+    /// The owner sets this by itself.
+    #[serde(skip)]
+    pub(crate) spares_waiting: bool,
 }
 
 impl Query {
@@ -104,6 +107,7 @@ impl Query {
         columns: impl Iterator<Item = &'a str> + Clone,
     ) -> bool {
         self.tables.iter().all(|wanted| wanted == table)
+            && !(self.spares_waiting && status == Status::Waiting)
             && self.statuses.iter().all(|wanted| *wanted == status)
             && self.codes.iter().all(|pattern| matches_pattern(pattern, code))
             && self.columns.iter().all(|wanted| columns.clone().any(|column| column == wanted))

@@ -85,7 +85,7 @@ pub(super) trait Access {
         })
     }
 
-    /// Applies the changes whose rows are here and open, durably.
+    /// Applies the changes whose rows are here and can take them, durably.
     fn amend(&mut self, changes: &BTreeMap<u128, Change>, table: Option<&str>) -> Result<Amended> {
         let (mut total, mut left) = (Amended::default(), IdRange::default());
         while !left.is_empty() {

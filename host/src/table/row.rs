@@ -10,7 +10,7 @@ use crate::failure::MAX_MESSAGE;
 use crate::guard::Action;
 use crate::profile::ActiveProfile;
 use crate::services::Services;
-use crate::store::{Bytes, Entry, LastFailure, Record, State, Wait};
+use crate::store::{Bytes, Entry, LastFailure, Parked, Record, State, Wait};
 use crate::text::{cut_bytes, cut_str};
 use crate::{Context, Failure, Fault, RowId, Status};
 
@@ -41,7 +41,10 @@ impl Verdict<'_> {
             true => active.rules.max_only_copy,
             false => active.rules.max_payload,
         };
-        let keep = decision.and_then(Decision::keep_bytes).unwrap_or(usize::MAX).min(limit);
+        let keep = match status {
+            Status::Waiting => usize::MAX,
+            _ => decision.and_then(Decision::keep_bytes).unwrap_or(usize::MAX).min(limit),
+        };
         let original = failure.payload.as_ref();
         let payload = original.and_then(|original| match redacted {
             true => replacement.map(|replacement| cut_bytes(replacement, keep)),
@@ -104,7 +107,7 @@ impl Verdict<'_> {
             code: &failure.code,
             severity: decision.and_then(Decision::severity).unwrap_or(match self.action {
                 Action::Escalate(_) => Severity::Critical,
-                Action::Retry(_) => Severity::Warn,
+                Action::Retry(_) | Action::Park(_) => Severity::Warn,
                 Action::Record(_) | Action::Drop => Severity::Error,
             }),
             attributes: Cow::Borrowed(&failure.attributes),
@@ -114,7 +117,7 @@ impl Verdict<'_> {
             reason: &reason,
             fault: fault.as_deref(),
         };
-        take(&Entry { record, failure: last, state: State::new(status) })
+        take(&Entry { record, failure: last, state: State::new(status), parked: None })
     }
 
     /// Queues the row in the store. `wait` is then what its caller has to wait for.
@@ -127,6 +130,13 @@ impl Verdict<'_> {
     /// The row, for keeping until later.
     pub(super) fn encoded(&self, status: Status) -> Vec<u8> {
         self.with_entry(status, |entry| entry.encode())
+    }
+
+    /// The waiting row, with the whole record.
+    pub(super) fn encoded_as_waiting(&self, parked: Parked) -> Vec<u8> {
+        self.with_entry(Status::Waiting, |row| {
+            Entry { parked: Some(parked), ..row.clone() }.encode()
+        })
     }
 
     /// The host's reason where it overruled the policy, then the policy's.

@@ -31,12 +31,24 @@ pub(super) struct Case<'a> {
     pub(super) operator: &'a str,
     /// Whether the record has a row already, and has spent the budget once.
     pub(super) is_replay: bool,
+    /// Whether it has a row already, and has not.
+    pub(super) is_waiting: bool,
+    /// The jitter of its delay, if it may wait in the error table.
+    pub(super) parking_jitter: Option<f64>,
 }
 
 impl<'a> Case<'a> {
     #[inline]
     pub(super) fn new(active: &'a ActiveProfile, failure: &'a Failure<'a>) -> Case<'a> {
-        Case { active, failure, operator: failure.operator, is_replay: false }
+        let operator = failure.operator;
+        Case {
+            active,
+            failure,
+            operator,
+            is_replay: false,
+            is_waiting: false,
+            parking_jitter: None,
+        }
     }
 }
 
@@ -56,11 +68,12 @@ impl Drop for Refund<'_> {
 }
 
 impl Desk {
-    /// `keep` is given the verdict of a record that needs a row, or has one, and returns its id.
+    /// `keep` is given the verdict of a record that needs a row, or has one, and returns its id. For
+    /// one that is to be parked, the id is not used.
     #[inline]
     pub(super) fn settle(
         &self,
-        Case { active, failure, operator, is_replay }: Case<'_>,
+        Case { active, failure, operator, is_replay, is_waiting, parking_jitter }: Case<'_>,
         attempts: &mut Attempts,
         keep: impl FnOnce(&Verdict<'_>) -> Result<RowId>,
     ) -> Result<Settled> {
@@ -76,15 +89,18 @@ impl Desk {
         self.ask_shadow(active, &input, &decided);
         (attempts.failed, attempts.due) = (context.attempt, None);
 
+        let redacts = |decision: &Decision| decision.redacted_payload().is_some();
         let facts = Facts {
             decision: decided.as_ref().ok(),
             class: failure.class,
             has_payload: failure.payload.is_some(),
+            can_park: parking_jitter.is_some() && !decided.as_ref().is_ok_and(redacts),
             context: &context,
             retry: &rules.retry,
             on_policy_fault: rules.on_policy_fault,
         };
-        let mut action = guard::judge(facts, fastrand::f64, || ledger.take_retry(facts.retry, now));
+        let jitter = || parking_jitter.unwrap_or_else(fastrand::f64);
+        let mut action = guard::judge(facts, jitter, || ledger.take_retry(facts.retry, now));
         let spent_budget = matches!(action, Action::Drop | Action::Record(_)) && !is_replay;
         if spent_budget && let Some(over) = ledger.spend(&rules.budget, now) {
             action = Action::Escalate(Some(over));
@@ -92,17 +108,21 @@ impl Desk {
 
         let verdict =
             Verdict { active, failure, operator, context: &context, decided: &decided, action };
-        let outcome = if let Action::Retry(after) = action {
+        let has_row = is_replay || is_waiting;
+        let outcome = if let Action::Retry(after) | Action::Park(after) = action {
             let edits = facts.decision.map(|it| it.edits().to_vec()).unwrap_or_default();
-            if !edits.is_empty() && !is_replay {
+            let parks = action == Action::Park(after);
+            if parks {
+                keep(&verdict)?;
+            } else if !edits.is_empty() && !has_row {
                 attempts.before_edits.get_or_insert_with(|| verdict.encoded(Status::Repaired));
             }
             attempts.due = Some(now + after);
-            Outcome::Retry(Retry { after, edits })
+            Outcome::Retry(Retry { after, edits, parks })
         } else {
             let mut refund = Refund(spent_budget.then_some(ledger));
             let outcome = match action {
-                Action::Drop if !is_replay => Outcome::Dropped,
+                Action::Drop if !has_row => Outcome::Dropped,
                 _ => final_outcome(&verdict, keep(&verdict)?),
             };
             (refund.0, attempts.before_edits) = (None, None);
@@ -188,6 +208,6 @@ fn final_outcome(verdict: &Verdict<'_>, row: RowId) -> Outcome {
             code: verdict.failure.code.to_string(),
             reason: verdict.reason().into_owned(),
         }),
-        Action::Record(_) | Action::Retry(_) => Outcome::Recorded(row),
+        Action::Record(_) | Action::Retry(_) | Action::Park(_) => Outcome::Recorded(row),
     }
 }

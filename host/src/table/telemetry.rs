@@ -35,6 +35,8 @@ pub(crate) fn describe_metrics() {
     describe_histogram!("remand_decision_seconds", "The time that a policy takes to decide.");
     describe_gauge!("remand_budget_used_ratio", "The share of the error budget that is spent.");
     describe_gauge!("remand_store_bytes", "The size of this writer's rows, which max_size limits.");
+    describe_gauge!("remand_waiting_rows", "Rows that wait for their next attempt, or their turn.");
+    describe_gauge!("remand_waiting_oldest_seconds", "The age of the oldest of them.");
     describe_gauge!("remand_forward_lag_rows", "Rows and changes that wait to be forwarded.");
     describe_counter!("remand_forward_failures_total", "Deliveries that the target did not take.");
     counter!("remand_store_evicted_total").increment(0);
@@ -115,6 +117,11 @@ impl Telemetry {
         }
     }
 
+    pub(super) fn waiting(&self, rows: u64, oldest: Duration) {
+        gauge!("remand_waiting_rows", "table" => self.label.clone()).set(rows as f64);
+        gauge!("remand_waiting_oldest_seconds", "table" => self.label.clone()).set(oldest);
+    }
+
     pub(super) fn repaired(&self, records: u64) {
         self.counters().repairs.increment(records);
     }
@@ -176,7 +183,7 @@ impl Telemetry {
             (verdict.context.table, &*verdict.failure.code, verdict.context.attempt);
         let fault = verdict.decided.as_ref().err().map(|fault| fault.kind().as_str());
         let warns = match outcome {
-            Outcome::Retry(retry) => retry.edits.is_empty(),
+            Outcome::Retry(retry) => retry.edits.is_empty() && !retry.parks,
             Outcome::Escalated(_) => true,
             Outcome::Dropped | Outcome::Recorded(_) => fault.is_some(),
         };
@@ -193,6 +200,9 @@ impl Telemetry {
             Outcome::Recorded(row) => info!(?table, ?code, %row, suppressed, "recorded"),
             Outcome::Retry(retry) if warns => {
                 warn!(?table, ?code, attempt, after = ?retry.after, suppressed, "retrying")
+            }
+            Outcome::Retry(retry) if retry.parks => {
+                info!(?table, ?code, attempt, after = ?retry.after, suppressed, "parked")
             }
             Outcome::Retry(_) => info!(?table, ?code, attempt, suppressed, "retrying with edits"),
             Outcome::Escalated(escalation) => {

@@ -18,6 +18,7 @@ pub(crate) enum Command {
     Summary(summary::Summary),
     Tail(view::Tail),
     Export(export::Export),
+    Retry(tidy::Retry),
     Dismiss(tidy::Dismiss),
     Purge(tidy::Purge),
     /// Send the unforwarded rows of writers that are not running to the target of store.forward
@@ -33,6 +34,7 @@ impl Command {
             Command::Summary(command) => command.run(context, out),
             Command::Tail(command) => command.run(context, out),
             Command::Export(command) => command.run(context, out),
+            Command::Retry(command) => command.run(context, out),
             Command::Dismiss(command) => command.run(context, out),
             Command::Purge(command) => command.run(context, out),
             Command::Forward => tidy::forward(context, out),

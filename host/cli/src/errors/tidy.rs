@@ -11,21 +11,35 @@ use crate::filters::Selection;
 use crate::output::Output;
 use crate::supervisor::Process;
 
-/// Give up on open rows, and say why; they are kept, and no longer replayed
+/// Give up on open or waiting rows, and say why; they are kept, and no longer sent
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  remand errors dismiss --code sink.unique --reason 'the vendor sent March twice'"
 )]
 pub(crate) struct Dismiss {
-    /// Rows by id, instead of by filter
-    #[arg(value_name = "ID")]
-    ids: Vec<String>,
     /// Why
     #[arg(long)]
     reason: String,
     #[command(flatten)]
+    rows: Choice,
+}
+
+/// Make waiting rows due now; a running job sends them, or else `replay --due` does
+#[derive(Args)]
+#[command(after_help = "Example:\n  remand errors retry --table orders --code sink.foreign_key")]
+pub(crate) struct Retry {
+    #[command(flatten)]
+    rows: Choice,
+}
+
+#[derive(Args)]
+struct Choice {
+    /// Rows by id, instead of by filter
+    #[arg(value_name = "ID")]
+    ids: Vec<String>,
+    #[command(flatten)]
     selection: Selection,
-    /// Every open row
+    /// Every row that this can change
     #[arg(long)]
     all: bool,
 }
@@ -41,19 +55,28 @@ pub(crate) struct Purge {
     all: bool,
 }
 
+impl Choice {
+    fn chosen(self) -> Result<Chosen> {
+        match (self.ids.is_empty(), self.selection.is_everything() && !self.all) {
+            (false, true) => Ok(Chosen::Ids(self.ids)),
+            (true, false) => Ok(Chosen::Matching(self.selection.filter())),
+            _ => Err(Exit::Usage("choose the rows either by id, or with filters or --all".into())),
+        }
+    }
+}
+
 impl Dismiss {
     pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
-        let service = context.service()?;
-        let rows = match (self.ids.is_empty(), self.selection.is_everything() && !self.all) {
-            (false, true) => Chosen::Ids(self.ids),
-            (true, false) => Chosen::Matching(self.selection.filter()),
-            _ => {
-                let problem = "choose the rows either by id, or with filters or --all";
-                return Err(Exit::Usage(problem.into()));
-            }
-        };
-        let dismissed = service.dismiss(&rows, &self.reason).map_err(exit)?;
+        let dismissed =
+            context.service()?.dismiss(&self.rows.chosen()?, &self.reason).map_err(exit)?;
         out.report(&json!({ "dismissed": dismissed }), format_args!("{dismissed} dismissed"))
+    }
+}
+
+impl Retry {
+    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
+        let due = context.service()?.hasten(&self.rows.chosen()?).map_err(exit)?;
+        out.report(&json!({ "due": due }), format_args!("{due} due now"))
     }
 }
 

@@ -99,7 +99,7 @@ fn print(out: &mut Output, rows: &[Row], with_header: bool) -> Result {
         return rows.iter().try_for_each(|row| out.json(row));
     }
     let cells = |row: &Row| {
-        let (status, message) = (row.status.to_string(), shortened(&row.message, 80));
+        let (status, message) = (standing(row), shortened(&row.message, 80));
         [
             short_id(row.id),
             utc(row.id.time()),
@@ -111,6 +111,15 @@ fn print(out: &mut Output, rows: &[Row], with_header: bool) -> Result {
         ]
     };
     out.table(if with_header { &HEADER } else { &[] }, rows.iter().map(cells))
+}
+
+/// A row's status, with what it waits for.
+fn standing(row: &Row) -> String {
+    match (row.behind, row.next_attempt) {
+        (Some(before), _) => format!("waiting behind {}", short_id(before)),
+        (None, Some(due)) => format!("waiting until {}", utc(due)),
+        (None, None) => row.status.to_string(),
+    }
 }
 
 /// The start of an id: enough to tell one writer's rows apart.
@@ -133,7 +142,7 @@ impl Show {
             ("job", optional(&row.job)),
             ("operator", optional(&row.operator)),
             ("where", place(&row)),
-            ("status", row.status.to_string()),
+            ("status", standing(&row)),
             ("note", optional(&row.note)),
             ("code", format!("{} ({}, {}, at {})", row.code, row.class, row.severity, row.stage)),
             ("message", row.message.clone()),

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use remand::{Class, Edit, Failure, Origin, RowId};
+use remand::{Attempts, Class, Edit, Failure, Origin, Row, RowId, Status};
 use remand_formats::Decoder;
 
 use super::reading;
 use super::sink_error::SinkFailure;
+use crate::section::Section;
 
 /// A batch ends here even if it is short of its number of records.
 pub(crate) const MAX_BYTES: usize = 8 << 20;
@@ -32,6 +33,17 @@ pub(crate) struct Envelope {
     pub(crate) row: Option<RowId>,
 }
 
+/// Where a batch's records come from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// A source. Each that fails gets a new error row.
+    New,
+    /// Open rows, which change if their records fail again.
+    Replayed,
+    /// Waiting rows whose time has come, which change likewise.
+    Due,
+}
+
 /// What became of a record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Disposition {
@@ -40,6 +52,8 @@ pub(crate) enum Disposition {
     Written,
     Dropped,
     Recorded(RowId),
+    /// It waits in the error table, for its own retry or behind an earlier record of its key.
+    Waiting,
     /// It stopped the job. It has a row, and its source must give it again.
     Escalated,
     /// Left out before the loop, and not counted.
@@ -49,11 +63,16 @@ pub(crate) enum Disposition {
 #[derive(Debug)]
 pub(crate) struct Batch {
     pub(crate) from: Arc<Provenance>,
+    pub(crate) kind: Kind,
+    /// Whether its source may have given later records before these.
+    pub(crate) is_late: bool,
     /// Whether its source cannot give a record again.
     pub(crate) is_only_copy: bool,
     pub(crate) records: remand_formats::Batch,
     pub(crate) envelopes: Vec<Envelope>,
     pub(crate) dispositions: Vec<Disposition>,
+    /// Of the records that have failed, here or before they were read back.
+    pub(super) attempts: BTreeMap<usize, Attempts>,
     /// What the sink said of the records that it refused, with their values in its columns.
     refusals: BTreeMap<usize, (SinkFailure, Vec<(String, String)>)>,
 }
@@ -71,9 +90,17 @@ impl Batch {
     ) -> Batch {
         let envelopes: Vec<_> =
             positions.into_iter().map(|position| Envelope { position, row: None }).collect();
-        let (dispositions, refusals) = (vec![Disposition::NotReached; envelopes.len()], [].into());
-        let (from, is_only_copy) = (Arc::clone(from), from.is_stream);
-        Batch { from, is_only_copy, records, envelopes, dispositions, refusals }
+        Batch {
+            from: Arc::clone(from),
+            kind: Kind::New,
+            is_late: false,
+            is_only_copy: from.is_stream,
+            dispositions: vec![Disposition::NotReached; envelopes.len()],
+            attempts: BTreeMap::new(),
+            refusals: BTreeMap::new(),
+            records,
+            envelopes,
+        }
     }
 
     pub(crate) fn push(&mut self, record: &[u8], envelope: Envelope) {
@@ -82,8 +109,27 @@ impl Batch {
         self.dispositions.push(Disposition::NotReached);
     }
 
+    /// Adds the record of an open or waiting row, with the attempts and edits that it has had.
+    pub(crate) fn push_row(&mut self, record: &[u8], position: u64, row: &Row) {
+        let (index, attempts) = (self.len(), Attempts::of(row));
+        self.kind = if row.status == Status::Waiting { Kind::Due } else { Kind::Replayed };
+        self.push(&self.from.decoder.as_text(record), Envelope { position, row: Some(row.id) });
+        if attempts.edits().next().is_some() {
+            self.records.edit(index, attempts.edits());
+        }
+        self.attempts.insert(index, attempts);
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.envelopes.len()
+    }
+
+    /// How many records had their turn, and were not left waiting behind another.
+    pub(crate) fn tried(&self) -> u64 {
+        let is_held = |at: &usize| {
+            self.dispositions[*at] == Disposition::Waiting && self.kind_of_failure(*at).is_none()
+        };
+        (self.len() - (0..self.len()).filter(is_held).count()) as u64
     }
 
     /// Whether a record has a row that waits for the sink.
@@ -110,6 +156,17 @@ impl Batch {
     pub(super) fn retry(&mut self, index: usize, edits: &[Edit]) {
         self.refusals.remove(&index);
         self.records.edit(index, edits.iter().map(|edit| (edit.field(), edit.value())));
+    }
+
+    /// What a record shares with those that must reach the sink in their order, made in `room`.
+    #[inline]
+    pub(crate) fn order_key<'r>(
+        &self,
+        index: usize,
+        of: &Section,
+        room: &'r mut Vec<u8>,
+    ) -> Option<&'r [u8]> {
+        (!of.order_key.is_empty()).then(|| self.records.key_bytes(index, &of.order_key, room))?
     }
 
     pub(super) fn origin(&self, index: usize) -> Option<Origin<'_>> {

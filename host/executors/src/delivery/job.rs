@@ -1,7 +1,11 @@
 //! One run of a table's pipeline: what lasts from batch to batch, and what is done about outages.
 
-use remand::{Attempts, Engine, ErrorTable, Failure, Origin, Outcome, Retry, Table};
+use remand::{
+    Attempts, Engine, ErrorTable, Failure, Filter, Origin, Outcome, Parking, Retry, RowId, Status,
+    Table,
+};
 
+use super::batch::{Batch, Disposition, Kind};
 use super::counts::Counts;
 use super::cursor::PartSize;
 use super::keys::OpenKeys;
@@ -17,6 +21,9 @@ pub(crate) struct Job<'a> {
     pub(crate) errors: ErrorTable,
     pub(crate) mode: Mode,
     pub(crate) counts: Counts,
+    pub(crate) parking: Parking,
+    /// The row of the first record that this job read and parked.
+    pub(super) first_parked: Option<RowId>,
     pub(super) sink: Box<dyn Sink>,
     pub(super) open_keys: Option<OpenKeys<'a>>,
     pub(super) part_size: PartSize,
@@ -40,8 +47,11 @@ impl<'a> Job<'a> {
         name: &'a str,
         operator: &'static str,
     ) -> Result<Job<'a>> {
+        let table = engine.table(&section.table)?;
         Ok(Job {
-            table: engine.table(&section.table)?,
+            parking: table.parking(),
+            first_parked: None,
+            table,
             sink: sink.open(section, mode, engine)?,
             open_keys: match mode {
                 Mode::Write => OpenKeys::read(section, section.errors(engine))?,
@@ -57,6 +67,35 @@ impl<'a> Job<'a> {
             name,
             operator,
         })
+    }
+
+    /// The rows of this job's writer, which are the only waiting ones that it takes up.
+    pub(crate) fn own_rows(&self) -> ErrorTable {
+        self.engine.errors().of_writer(&self.section.config.store.writer)
+    }
+
+    #[inline]
+    pub(super) fn count(&mut self, batch: &Batch, index: usize, disposition: Disposition) {
+        if batch.kind == Kind::Due {
+            let is_own =
+                self.first_parked.is_some() && batch.envelopes[index].row >= self.first_parked;
+            self.counts.add_due(disposition, is_own);
+        } else {
+            self.counts.add(disposition);
+        }
+    }
+
+    /// The counts as the job ends, when an operator may have dismissed some of its waiting rows.
+    pub(crate) fn final_counts(&self) -> Result<Counts> {
+        let (all, waiting) = (self.parking.waiting(), Filter::new().table(self.table.name()));
+        let own = match self.first_parked.filter(|_| all > 0) {
+            Some(first) => {
+                let own = waiting.status(Status::Waiting).ids(first, uuid::Uuid::max().into());
+                self.own_rows().summary(&own)?.rows
+            }
+            None => 0,
+        };
+        Ok(self.counts.with_waiting(own, all))
     }
 
     /// Runs one call on the sink, riding out its outages as the table's policy says.

@@ -37,7 +37,7 @@ pub(super) struct OpenKeys<'a> {
 
 /// A record's place among those of its key.
 #[derive(Clone, Copy)]
-struct Standing {
+pub(crate) struct Standing {
     /// `None` for a record that has only now been read.
     row: Option<RowId>,
     /// Stands for the stream, or for one load of a file.
@@ -48,13 +48,13 @@ struct Standing {
 }
 
 impl Standing {
-    fn new(row: Option<RowId>, from: &Provenance, position: u64) -> Standing {
+    pub(crate) fn new(row: Option<RowId>, from: &Provenance, position: u64) -> Standing {
         let load = from.reading.as_deref().map(load_of);
         let input = xxh3_64(load.unwrap_or(&from.source).as_bytes());
         Standing { row, input, load: load.and_then(|load| load.parse().ok()), position }
     }
 
-    fn is_before(&self, other: &Standing) -> bool {
+    pub(crate) fn is_before(&self, other: &Standing) -> bool {
         match self.load.zip(other.load) {
             _ if self.input == other.input => self.position < other.position,
             _ if other.row.is_none() => true,

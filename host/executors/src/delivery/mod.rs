@@ -13,22 +13,21 @@ pub(crate) mod reading;
 mod retries;
 mod round;
 mod set;
-mod settler;
 #[cfg(test)]
 mod simulation;
 mod sink;
 mod sink_error;
 mod source;
+mod waiting;
 
-pub(crate) use batch::{Batch, Disposition, Envelope, MAX_BYTES, Provenance};
-pub use counts::Counts;
+pub(crate) use batch::{Batch, Disposition, Envelope, Kind, MAX_BYTES, Provenance};
+pub use counts::{Counts, Earlier};
 pub(crate) use followup::Followup;
 pub(crate) use job::{Job, check_shutdown};
-pub(crate) use keys::key_hash;
+pub(crate) use keys::{Standing, key_hash};
 pub(crate) use readback::{Readback, Skip, are_read_alike, has_record, position};
-pub(crate) use round::{deliver, drain};
+pub(crate) use round::{TakeUpDue, deliver, drain};
 pub(crate) use set::Set;
-pub(crate) use settler::Settler;
 pub(crate) use sink::{Begun, Mode, Saved, Sink, SinkSettings};
 pub(crate) use sink_error::{SinkError, SinkFailure};
-pub(crate) use source::{Archive, Part, Progress, Source, StreamSettings};
+pub(crate) use source::{Archive, Next, Part, Progress, Source, StreamSettings};

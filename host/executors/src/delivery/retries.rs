@@ -1,9 +1,10 @@
 //! The records of a batch that a policy has asked to try again.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ops::Range;
 
-use remand::{Attempts, ErrorTable, Retry, RowId, Table};
+use remand::{ErrorTable, Retry, RowId, Table};
 
 use super::batch::Batch;
 use super::set::Set;
@@ -11,7 +12,6 @@ use crate::error::Result;
 
 #[derive(Default)]
 pub(super) struct Retries {
-    pub(super) attempts: BTreeMap<usize, Attempts>,
     /// Records that the sink refused, and that go on once the part before them has committed.
     pub(super) deferred: Vec<(usize, Retry)>,
     /// The rows that keep the originals of edited records.
@@ -28,10 +28,11 @@ impl Retries {
         errors: &ErrorTable,
     ) -> Result<Set> {
         for index in batch.repaired(part.clone()) {
-            if let Some(attempts) = self.attempts.remove(&index)
-                && let Some(row) = table.repairing(attempts)?
+            if let Entry::Vacant(original) = self.originals.entry(index)
+                && let Some(attempts) = batch.attempts.get(&index)
+                && let Some(row) = table.repairing(attempts.clone())?
             {
-                self.originals.entry(index).or_insert(row);
+                original.insert(row);
             }
         }
         // A record that an earlier try had written can be refused now, and then has another row.

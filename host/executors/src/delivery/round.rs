@@ -6,27 +6,36 @@
 //! record must wait for its retry, so that no locks are held meanwhile. A record that stops the job
 //! ends its batch early: everything before it commits, and nothing after it does.
 
-use futures_util::FutureExt;
-use remand::{Attempts, BatchSearch, Class, Outcome, Retry};
+use std::collections::HashSet;
 
-use super::batch::{Batch, Disposition};
+use futures_util::FutureExt;
+use remand::{Attempts, BatchSearch, Class, Mark, Outcome, Retry};
+
+use super::batch::{Batch, Disposition, Kind};
 use super::cursor::Cursor;
 use super::followup::Followup;
 use super::job::{Job, check_shutdown};
 use super::retries::Retries;
-use super::settler::{NewRows, Settler};
 use super::sink::{Begun, Mode};
 use super::sink_error::SinkError;
-use super::source::{Part, Progress, Source};
+use super::source::{Next, Part, Progress, Source};
+use super::waiting::Waiting;
 use crate::error::{Error, Result};
 
-/// Delivers all that a source has.
-pub(crate) fn drain(job: &mut Job<'_>, source: &mut dyn Source) -> Result<()> {
-    while let Some(mut batch) = source.next_batch()? {
-        let mut settler = NewRows { table: job.table.clone(), mark: job.engine.sync()? };
-        deliver(job, &mut batch, source, &mut settler)?;
+/// Delivers one batch of the table's due rows, if it has any.
+pub(crate) type TakeUpDue<'a> = &'a mut dyn FnMut(&mut Job<'_>) -> Result<()>;
+
+/// Delivers all that a source has. Its batches and those of due rows take turns, so that neither
+/// starves the other.
+pub(crate) fn drain(job: &mut Job<'_>, source: &mut dyn Source, due: TakeUpDue<'_>) -> Result<()> {
+    loop {
+        match source.next_batch()? {
+            Next::Batch(mut batch) => deliver(job, &mut batch, source)?,
+            Next::Idle => {}
+            Next::End => return Ok(()),
+        }
+        due(job)?;
     }
-    Ok(())
 }
 
 /// Gives each record its disposition. If this fails, the last ones are not reached.
@@ -34,11 +43,12 @@ pub(crate) fn deliver(
     job: &mut Job<'_>,
     batch: &mut Batch,
     progress: &mut dyn Progress,
-    settler: &mut dyn Settler,
 ) -> Result<()> {
-    let cursor = Cursor { part: 0..batch.len(), end: batch.len(), stop: None };
-    let (retries, followup) = Default::default();
-    let mut round = Round { job, batch, progress, settler, cursor, retries, followup };
+    let before = job.engine.sync()?;
+    let mut cursor = Cursor { part: 0..batch.len(), end: batch.len(), stop: None };
+    let (retries, followup, mut waiting) = <(_, _, Waiting)>::default();
+    waiting.hold_behind_rows(job, batch, &mut cursor)?;
+    let mut round = Round { job, batch, progress, cursor, retries, waiting, followup };
     round.settle_rejections();
     let committed = round.commit_parts();
 
@@ -49,10 +59,22 @@ pub(crate) fn deliver(
     committed?;
     if escalated {
         batch.dispositions[part.start] = Disposition::Escalated;
-        job.counts.add(Disposition::Escalated);
+        job.count(batch, part.start, Disposition::Escalated);
     }
-    settler.close(batch, part.start + usize::from(escalated))?;
+    close(job, batch, before, part.start + usize::from(escalated))?;
     stop.map_or(Ok(()), Err)
+}
+
+/// What was done about a batch's records from `reached` on must not last.
+fn close(job: &mut Job<'_>, batch: &Batch, before: Mark, reached: usize) -> Result<()> {
+    if batch.kind != Kind::New {
+        let unreached: HashSet<_> = batch.envelopes[reached..].iter().map(|it| it.row).collect();
+        job.parking.retain(|row| job.mode == Mode::Write && !unreached.contains(&Some(row)));
+        job.parking.commit()?;
+    } else if let Some(first_unreached) = batch.origin(reached) {
+        job.table.rewind(before, Some(first_unreached))?;
+    }
+    Ok(())
 }
 
 /// One batch on its way through the loop.
@@ -60,9 +82,9 @@ struct Round<'r, 'j> {
     job: &'r mut Job<'j>,
     batch: &'r mut Batch,
     progress: &'r mut dyn Progress,
-    settler: &'r mut dyn Settler,
     cursor: Cursor,
     retries: Retries,
+    waiting: Waiting,
     followup: Followup,
 }
 
@@ -71,20 +93,27 @@ impl Round<'_, '_> {
         // Records are counted in order, so that a ratio is that of the records so far.
         let mut counted = 0;
         for index in 0..self.batch.len() {
-            if self.batch.is_rejected(index) {
-                self.job.table.count_records((index + 1 - counted) as u64);
+            if index < self.cursor.end && self.batch.is_rejected(index) {
+                self.count_records(index + 1 - counted);
                 counted = index + 1;
                 if let Err(error) = self.settle_rejection(index) {
                     return self.cursor.stop_at(index, error);
                 }
             }
         }
-        self.job.table.count_records((self.batch.len() - counted) as u64);
+        self.count_records(self.cursor.end.saturating_sub(counted));
     }
 
-    /// Leaves the record ready, recorded or dropped.
+    /// A due record was counted when it was read.
+    fn count_records(&self, records: usize) {
+        if self.batch.kind != Kind::Due {
+            self.job.table.count_records(records as u64);
+        }
+    }
+
+    /// Leaves the record ready, recorded, dropped or waiting, unless the batch ends there.
     fn settle_rejection(&mut self, index: usize) -> Result<()> {
-        while self.batch.is_rejected(index) {
+        while index < self.cursor.end && self.batch.is_rejected(index) {
             if let Some(retry) = self.ask_policy(index)? {
                 self.job.back_off(&retry)?;
             }
@@ -95,20 +124,22 @@ impl Round<'_, '_> {
     /// Puts a record's failure to the policy. A retry's edits are made, and its delay is left to
     /// the caller.
     fn ask_policy(&mut self, index: usize) -> Result<Option<Retry>> {
-        let Round { job, batch, settler, retries, .. } = self;
+        let Round { job, batch, cursor, waiting, .. } = self;
+        let mut attempts = batch.attempts.remove(&index).unwrap_or_else(Attempts::accepting_edits);
         let Some(failure) = batch.failure(index) else { return Ok(None) };
-        let mut attempts =
-            retries.attempts.remove(&index).unwrap_or_else(Attempts::accepting_edits);
-        let outcome = settler.handle(&batch.envelopes[index], &job.sign(failure), &mut attempts)?;
+        let outcome = job.parking.handle(&job.sign(failure), &mut attempts)?;
         match outcome {
             Outcome::Dropped => batch.dispositions[index] = Disposition::Dropped,
             Outcome::Recorded(row) => batch.dispositions[index] = Disposition::Recorded(row),
             Outcome::Escalated(cause) => return Err(remand::Error::from(cause).into()),
             Outcome::Retry(retry) => {
                 job.counts.retried += 1;
-                batch.retry(index, retry.edits());
-                retries.attempts.insert(index, attempts);
-                return Ok(Some(retry));
+                batch.attempts.insert(index, attempts);
+                if !retry.parks() || job.mode == Mode::DryRun {
+                    batch.retry(index, retry.edits());
+                    return Ok(Some(retry));
+                }
+                waiting.park(job, batch, index, cursor);
             }
         }
         Ok(None)
@@ -170,12 +201,17 @@ impl Round<'_, '_> {
         let _ = self.job.engine.sync_async().now_or_never();
         self.write_ready()?;
 
-        let Round { job, batch, progress, cursor, retries, followup, .. } = self;
+        let Round { job, batch, progress, cursor, retries, waiting, followup } = self;
         let (records, stop) = (cursor.part.clone(), cursor.stop_after_part());
         followup.repaired =
             retries.keep_originals(batch, records.clone(), &job.table, &job.errors)?;
         if let Some(keys) = &mut job.open_keys {
             followup.outdated = keys.outdated_by(batch, records.clone())?;
+        }
+        waiting.store(job, batch, records.clone())?;
+        // A row that is given up must have left its line before the next of its key is in the sink.
+        if batch.kind == Kind::Due {
+            job.parking.commit().map_err(Error::from)?;
         }
         job.engine.sync().map_err(Error::from)?;
         let checkpoint = progress.checkpoint(&Part { batch, records, stop, followup })?;
@@ -186,17 +222,23 @@ impl Round<'_, '_> {
         let ready: Vec<_> =
             self.cursor.part.clone().filter(|at| self.batch.is_ready(*at)).collect();
         let mut search = BatchSearch::new(ready.len());
+        let mut rows = Vec::new();
         while let Some(range) = search.next_write() {
-            let refusal = match self.job.sink.write(self.batch.records.rows(&ready[range.clone()]))
-            {
-                Ok(()) => {
+            // Some may have gone to wait behind a record that was refused.
+            let is_left = |at: &usize| self.cursor.part.contains(at) && self.batch.is_ready(*at);
+            rows.clear();
+            rows.extend(ready[range].iter().copied().filter(is_left));
+            let written =
+                (!rows.is_empty()).then(|| self.job.sink.write(self.batch.records.rows(&rows)));
+            let refusal = match written {
+                None | Some(Ok(())) => {
                     search.succeeded();
                     continue;
                 }
-                Err(SinkError::Failed(refusal)) if refusal.class == Class::Data => refusal,
-                Err(other) => return Err(other),
+                Some(Err(SinkError::Failed(refusal))) if refusal.class == Class::Data => refusal,
+                Some(Err(other)) => return Err(other),
             };
-            let named = refusal.row.map(|row| range.start + row);
+            let named = refusal.row.and_then(|row| ready.binary_search(rows.get(row)?).ok());
             let Some(found) = search.failed(named) else { continue };
             let index = ready[found];
             self.batch.refuse(index, *refusal);
@@ -223,7 +265,7 @@ impl Round<'_, '_> {
         let records = cursor.part.clone();
         let part =
             Part { batch, records: records.clone(), stop: cursor.stop_after_part(), followup };
-        part.dispositions().for_each(|(_, disposition)| job.counts.add(disposition));
+        part.dispositions().for_each(|(index, disposition)| job.count(batch, index, disposition));
         job.counts.repaired += batch.repaired(records.clone()).count() as u64;
         job.part_size.committed();
         job.open_keys.iter_mut().for_each(|keys| keys.committed());

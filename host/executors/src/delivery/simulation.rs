@@ -1,13 +1,13 @@
 //! The loop between a made-up source and sink, with the real engine, policy and store. Records,
-//! outages and crashes come from a seed, and the clock moves only when the loop waits.
+//! outages and crashes come from a seed. The clock moves only when the loop waits, and the seed says
+//! when parked records come due.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use remand::{Class, Config, Engine, Filter, Mark, Origin, Retry, Status, Table};
 use remand_formats::{Layout, Rows};
-use tokio::time::Instant;
 
 use super::batch::{Batch, Envelope, Provenance};
 use super::counts::Counts;
@@ -16,12 +16,13 @@ use super::job::Job;
 use super::round::drain;
 use super::sink::{Begun, Mode, Saved, Sink, SinkSettings};
 use super::sink_error::{SinkError, SinkFailure};
-use super::source::{Part, Progress, Source};
+use super::source::{Next, Part, Progress, Source};
 use crate::error::{Error, Result};
+use crate::replay::Due;
 use crate::section::Section;
 
 const CONFIG: &str = r#"
-[tables."*"]
+[defaults]
 policy = "builtin:rules"
 settings.rules = [
   { value = "n/a", decide = "retry", set.kind = "good", backoff = "1s" },
@@ -31,17 +32,20 @@ settings.rules = [
   { code = "late", decide = "retry", backoff = "20s" },
   { class = "transient", decide = "retry", backoff = "1s" },
   { class = "data", decide = "record" },
-]"#;
+]
+[tables."parking_*"]
+retry.park = true"#;
+const KEYS: usize = 7;
 /// The sink refuses a record with its kind as the code. `unreadable` is too long to decode.
 const KINDS: [&str; 7] = ["good", "n/a", "late", "poison", "duplicate", "orphan", "unreadable"];
 
 /// What outlives a crash.
 struct World {
     kinds: Vec<&'static str>,
-    /// When each record was first refused. A late one passes a while after, and a poison one at once.
-    refused: Vec<Option<Instant>>,
+    /// How often each record was refused. A late one passes after a few times, and a poison one soon.
+    refused: Vec<u32>,
     rows: Vec<usize>,
-    checkpoint: String,
+    checkpoints: BTreeMap<String, String>,
     transaction: Option<Vec<usize>>,
     is_in_doubt: bool,
 }
@@ -76,12 +80,14 @@ impl SinkSettings for Shared {
 }
 
 impl Sink for Shared {
-    fn saved(&mut self, _: &str) -> Result<Option<Saved>, SinkError> {
-        unreachable!("the loop reads no checkpoint")
+    fn saved(&mut self, key: &str) -> Result<Option<Saved>, SinkError> {
+        Ok(self.saved_under(key)?.into_iter().find(|it| it.0 == key).map(|it| it.1))
     }
 
-    fn saved_under(&mut self, _: &str) -> Result<Vec<(String, Saved)>, SinkError> {
-        unreachable!("the loop reads no checkpoint")
+    fn saved_under(&mut self, prefix: &str) -> Result<Vec<(String, Saved)>, SinkError> {
+        let all = self.0.lock().checkpoints.clone().into_iter();
+        let saved = |(key, checkpoint)| (key, Saved { checkpoint, is_detached: false });
+        Ok(all.filter(|(key, _)| key.starts_with(prefix)).map(saved).collect())
     }
 
     fn begin(&mut self, _: &str) -> Result<Begun, SinkError> {
@@ -98,12 +104,11 @@ impl Sink for Shared {
         let rows: Vec<Vec<&str>> = rows.iter().map(|row| row.flatten().collect()).collect();
         let ids = rows.iter().map(|row| row[0].parse::<usize>().unwrap());
         for (at, id) in ids.clone().enumerate().filter(|(at, _)| rows[*at][1] != "good") {
-            let since = world.refused[id].map(|since| since.elapsed());
             match world.kinds[id] {
-                "late" if since > Some(Duration::from_secs(25)) => {}
-                "poison" if since.is_some() && fastrand::u8(..4) > 0 => {}
+                "late" if world.refused[id] >= 4 => {}
+                "poison" if world.refused[id] > 0 && fastrand::u8(..4) > 0 => {}
                 code => {
-                    world.refused[id].get_or_insert_with(Instant::now);
+                    world.refused[id] += 1;
                     let (row, columns) = (fastrand::bool().then_some(at), vec!["kind".into()]);
                     let failure = SinkFailure::new(Class::Data, code, "refused");
                     return Err(SinkFailure { row, columns, ..failure }.into());
@@ -114,11 +119,11 @@ impl Sink for Shared {
         Ok(())
     }
 
-    fn commit(&mut self, _: &str, checkpoint: &str) -> Result<(), SinkError> {
+    fn commit(&mut self, key: &str, checkpoint: &str) -> Result<(), SinkError> {
         let mut world = mishap().map(|()| self.0.lock())?;
         let rows = world.transaction.take().unwrap();
         world.rows.extend(rows);
-        checkpoint.clone_into(&mut world.checkpoint);
+        world.checkpoints.insert(key.into(), checkpoint.into());
         mishap().inspect_err(|_| world.is_in_doubt = true)
     }
 
@@ -137,15 +142,16 @@ struct Records<'a> {
 }
 
 impl Source for Records<'_> {
-    fn next_batch(&mut self) -> Result<Option<Batch>> {
+    fn next_batch(&mut self) -> Result<Next> {
         let mut batch = Batch::new(&self.from);
         for (id, kind) in self.kinds.iter().enumerate().skip(self.next).take(fastrand::usize(1..25))
         {
-            let record = serde_json::json!({ "id": id, "kind": kind }).to_string();
+            let record =
+                serde_json::json!({ "id": id, "kind": kind, "key": id % KEYS }).to_string();
             batch.push(record.as_bytes(), Envelope { position: id as u64, row: None });
         }
         self.mark = self.engine.sync()?;
-        Ok((batch.len() > 0).then_some(batch))
+        Ok(if batch.len() > 0 { Next::Batch(batch.into()) } else { Next::End })
     }
 }
 
@@ -180,8 +186,7 @@ fn each_record_is_accounted_for_once_whatever_happens() {
     std::fs::write(scratch.path().join("remand.toml"), CONFIG).unwrap();
     let config = Config::load(scratch.path().join("remand.toml")).unwrap();
     let engine = Engine::open(config.clone()).unwrap();
-    let columns =
-        serde_json::json!([{ "name": "id", "type": "int" }, { "name": "kind", "type": "text(9)" }]);
+    let columns = serde_json::json!([{ "name": "id", "type": "int" }, { "name": "kind", "type": "text(9)" }, { "name": "key", "type": "int" }]);
     let format =
         Arc::new(serde_json::from_value(serde_json::json!({ "columns": columns })).unwrap());
     let mut section = Section {
@@ -190,6 +195,8 @@ fn each_record_is_accounted_for_once_whatever_happens() {
         format,
         batch_size: None,
         upsert: None,
+        order_key: vec![2],
+        demands_order: true,
         has_stream: false,
     };
     let decoder = section.decoder(Layout::of_messages(&section.format)).unwrap();
@@ -198,16 +205,17 @@ fn each_record_is_accounted_for_once_whatever_happens() {
 
     for seed in 0..50 {
         fastrand::seed(seed);
-        section.table = format!("seed_{seed}");
+        let parks = seed % 2 == 1;
+        section.table = format!("{}_{seed}", if parks { "parking" } else { "blocking" });
         let kinds: Vec<_> =
             (0..60).map(|_| *KINDS.get(fastrand::usize(..20)).unwrap_or(&"good")).collect();
         let checkpoint = serde_json::json!([0, engine.sync().unwrap(), {}]).to_string();
-        let (refused, rows) = (vec![None; kinds.len()], Vec::new());
+        let (refused, rows) = (vec![0; kinds.len()], Vec::new());
         let world = World {
             kinds: kinds.clone(),
             refused,
             rows,
-            checkpoint,
+            checkpoints: [("records".into(), checkpoint)].into(),
             transaction: None,
             is_in_doubt: false,
         };
@@ -220,16 +228,28 @@ fn each_record_is_accounted_for_once_whatever_happens() {
             let mut job = Job::start(&engine, &section, &world, Mode::Write, "", "test").unwrap();
             job.wait = &wait;
             let (first, mark, followup): (usize, Mark, Followup) =
-                serde_json::from_str(&world.0.lock().checkpoint).unwrap();
+                serde_json::from_str(&world.0.lock().checkpoints["records"]).unwrap();
             followup.apply(&job.table, &job.errors).unwrap();
             job.table.rewind(mark, Some(Origin::line("s", first as u64))).unwrap();
             let mut source =
                 Records { engine: &engine, from: from.clone(), kinds: &kinds, next: first, mark };
-            let ended = drain(&mut job, &mut source);
-            let escalated = ended.as_ref().is_err_and(|why| why.escalation().is_some());
-            let Counts { read, written, recorded, dropped, .. } = job.counts;
+            let mut due = Due::start(&mut job).unwrap();
+            let mut is_due_row = false;
+            let mut take_up = |job: &mut Job<'_>| {
+                let waiting = Filter::new().table(&section.table).status(Status::Waiting);
+                let rows = engine.errors().rows(&waiting).map(|row| row.unwrap().id);
+                engine.errors().hasten(rows.filter(|_| fastrand::bool())).unwrap();
+                due.take_up(job).inspect_err(|_| is_due_row = true)
+            };
+            let mut ended = drain(&mut job, &mut source, &mut take_up);
+            while ended.is_ok() && job.parking.waiting() > 0 {
+                ended = take_up(&mut job);
+            }
+            let escalated =
+                !is_due_row && ended.as_ref().is_err_and(|why| why.escalation().is_some());
+            let Counts { read, written, recorded, dropped, waiting, .. } = job.counts;
             let settled = (source.next - first + usize::from(escalated)) as u64;
-            assert_eq!([read, written + recorded + dropped], [settled; 2], "seed {seed}");
+            assert_eq!([read, written + recorded + dropped + waiting], [settled; 2], "seed {seed}");
             ended.is_ok()
         };
         assert!((0..500).any(|_| run()), "seed {seed} never ends");
@@ -244,8 +264,17 @@ fn each_record_is_accounted_for_once_whatever_happens() {
             lines.sort_unstable();
             lines
         };
-        assert_eq!(world.0.lock().rows, of(&KINDS[..4]), "seed {seed}: {kinds:?}");
+        let (mut arrived, mut expected) = (world.0.lock().rows.clone(), of(&KINDS[..4]));
+        if parks {
+            // The sort is stable, so this compares the order within each key.
+            [&mut arrived, &mut expected]
+                .into_iter()
+                .for_each(|ids| ids.sort_by_key(|id| id % KEYS));
+        }
+        assert_eq!(arrived, expected, "seed {seed}: {kinds:?}");
         assert_eq!(lines(Status::Open), of(&["orphan", "unreadable"]), "seed {seed}: {kinds:?}");
-        assert_eq!(lines(Status::Repaired), of(&["n/a"]), "seed {seed}: {kinds:?}");
+        let edited = if parks { lines(Status::Resolved) } else { lines(Status::Repaired) };
+        let kept: Vec<_> = edited.into_iter().filter(|id| !parks || kinds[*id] == "n/a").collect();
+        assert_eq!(kept, of(&["n/a"]), "seed {seed}: {kinds:?}");
     }
 }

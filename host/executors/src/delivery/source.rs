@@ -20,14 +20,21 @@ use crate::section::Section;
 ///
 /// No error from a source goes to a policy: it stops the job. A source rides out its own outages.
 pub(crate) trait Source: Progress {
-    /// The next records, in the order of their positions, or `None` at the end. It may wait for
-    /// them, but not past the engine's shutdown. It may mark some as [`Disposition::Passed`].
-    fn next_batch(&mut self) -> Result<Option<Batch>>;
+    /// The next records, in the order of their positions. It may wait a moment for them, and may mark
+    /// some as [`Disposition::Passed`].
+    fn next_batch(&mut self) -> Result<Next>;
 
     /// Finishes what [`committed`](Progress::committed) began, and gives back what was not reached.
     fn close(self: Box<Self>) -> Result<()> {
         Ok(())
     }
+}
+
+pub(crate) enum Next {
+    Batch(Box<Batch>),
+    /// There are none for now, and the loop has other work.
+    Idle,
+    End,
 }
 
 /// Turns dispositions into a record of how far a job has got: in the sink, at a broker, or both.
@@ -60,7 +67,7 @@ pub(crate) struct Part<'a> {
 }
 
 impl Part<'_> {
-    /// Each record's index, and what the commit makes of it: written, dropped, recorded or passed.
+    /// Each record's index, and what the commit makes of it: anything but not reached.
     pub(crate) fn dispositions(&self) -> impl Iterator<Item = (usize, Disposition)> {
         self.records.clone().map(|index| match self.batch.dispositions[index] {
             Disposition::NotReached => (index, Disposition::Written),

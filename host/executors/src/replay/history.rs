@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use remand::{Filter, Row};
+use remand::{ErrorTable, Filter, Row};
 
 use super::receipts::{Receipts, has_receipt};
 use crate::connector::file::{Checkpoint, LOADED_AGAIN};
@@ -35,8 +35,13 @@ impl History {
     }
 
     /// Tells the store what it has missed. Returns how many of the `open` rows were sent before.
-    pub(super) fn catch_up(&mut self, job: &mut Job<'_>, open: &Filter) -> Result<u64> {
-        let (errors, Receipts { sent, followup, .. }) = (job.engine.errors(), &self.receipts);
+    pub(super) fn catch_up(
+        &mut self,
+        job: &mut Job<'_>,
+        errors: &ErrorTable,
+        open: &Filter,
+    ) -> Result<u64> {
+        let Receipts { sent, followup, .. } = &self.receipts;
         let (mut in_sink, mut overtaken, mut recorded) = (Vec::new(), Vec::new(), HashMap::new());
         for row in errors.rows(open) {
             let row = row?;
@@ -55,12 +60,31 @@ impl History {
             in_sink.iter().for_each(|row| changes.succeeded(*row));
             changes.commit()?;
             errors.dismiss(overtaken.iter().copied(), LOADED_AGAIN)?;
-            followup.dismiss_outdated(&errors)?;
+            followup.dismiss_outdated(errors)?;
         }
         let sent_before = (in_sink.len() + overtaken.len()) as u64;
         self.settled =
             in_sink.into_iter().chain(overtaken).chain(followup.outdated.rows()).collect();
         Ok(sent_before)
+    }
+
+    /// Dismisses the waiting rows that a killed load had not committed. It will read their records
+    /// again, and until then they would hold their keys, and be sent before their turn.
+    pub(super) fn dismiss_uncommitted(&self, job: &mut Job<'_>, waiting: &Filter) -> Result<()> {
+        let unfinished =
+            self.loads.iter().filter(|(_, load)| load.as_ref().is_ok_and(|it| !it.finished));
+        for (file, _) in unfinished {
+            // Read by itself, which waits for a commit that is still under way.
+            let key = Checkpoint::key(job.table.name(), file);
+            let Some(saved) = job.with_sink(|sink| sink.saved(&key))? else { continue };
+            let (load, mut uncommitted) = (Checkpoint::read(&saved, file)?, Vec::new());
+            for row in job.own_rows().rows(&waiting.clone().source(file)) {
+                let row = row?;
+                uncommitted.extend(load.will_read_again(&row).then_some(row.id));
+            }
+            job.own_rows().dismiss(uncommitted, "its load was cut short, and reads it again")?;
+        }
+        Ok(())
     }
 
     pub(super) fn settles(&self, row: &Row) -> bool {

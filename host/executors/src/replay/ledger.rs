@@ -5,12 +5,13 @@ use std::collections::{HashSet, VecDeque};
 use remand::{ErrorTable, RowId, Table};
 
 use super::receipts::Receipts;
-use crate::delivery::{Counts, Job, Mode, Part, Progress};
+use crate::delivery::{Counts, Job, Kind, Mode, Part, Progress};
 use crate::error::{Error, Result};
 
 pub(super) struct Ledger {
     table: Table,
     errors: ErrorTable,
+    own_rows: ErrorTable,
     mode: Mode,
     key: String,
     /// The receipts in this store's own checkpoint.
@@ -29,7 +30,8 @@ impl Ledger {
     pub(super) fn new(job: &Job<'_>, key: String, own: Receipts) -> Ledger {
         let (table, errors, mode) = (job.table.clone(), job.engine.errors(), job.mode);
         let (sent, outdated, receipts, corrections) = Default::default();
-        Ledger { table, errors, mode, key, own, sent, outdated, receipts, corrections }
+        let own_rows = job.own_rows();
+        Ledger { table, errors, own_rows, mode, key, own, sent, outdated, receipts, corrections }
     }
 
     /// The records of these rows are in the sink.
@@ -68,9 +70,14 @@ impl Progress for Ledger {
 
     fn committed(&mut self, part: &Part<'_>, _: &mut Counts) -> Result<()> {
         let receipts = || part.written().map(|index| self.receipts[index]);
-        self.sent.extend(receipts());
+        let rows = part.written().filter_map(|index| part.batch.envelopes[index].row);
         self.own.sent.extend(receipts());
+        // A record waits in one row only, and a worker could not remember all that it ever sent.
+        if part.batch.kind == Kind::Due {
+            return Ok(self.own_rows.resolve(rows).map(drop)?);
+        }
+        self.sent.extend(receipts());
         self.outdated.extend(part.followup.outdated.rows());
-        self.resolve(part.written().filter_map(|index| part.batch.envelopes[index].row))
+        self.resolve(rows)
     }
 }

@@ -1,10 +1,13 @@
 //! `remand replay`: open rows, through today's config and policy, into the sink.
 //!
 //! Rows are no source: `reader` turns them back into batches, the loop decodes and writes those as
-//! any others, and `ledger` and `settler` bring what became of each record back to its row.
+//! any others, and `ledger` resolves the rows of those that arrive. `due` does the same for
+//! waiting rows.
 
 mod correction;
+mod due;
 mod existing;
+mod heads;
 mod history;
 mod ledger;
 mod options;
@@ -13,22 +16,21 @@ mod reader;
 mod receipts;
 mod report;
 mod reread;
-mod settler;
 
 use remand::{Engine, Status};
-use xxhash_rust::xxh3::xxh3_64;
 
 pub use correction::Correction;
+pub(crate) use due::Due;
 pub use options::ReplayOptions;
 pub use report::Replayed;
 
 use self::existing::ExistingKeys;
+use self::heads::Heads;
 use self::history::History;
 use self::ledger::Ledger;
 use self::reader::RowReader;
-use self::receipts::Receipts;
-use self::settler::SameRows;
-use crate::delivery::{Counts, Disposition, Job, Mode, deliver};
+use self::receipts::{Receipts, SHELF};
+use crate::delivery::{Counts, Disposition, Earlier, Job, Mode, deliver};
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
 
@@ -39,16 +41,13 @@ pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> R
         let problem = "--keep-existing is for an upsert, and this table's sink has no `key`";
         return Err(Error::Mismatch(problem.into()));
     }
-    let (table, shelf) = (&section.table, errors.shelf("replays"));
-    let name = format!("{:016x}", xxh3_64(table.as_bytes()));
+    let table = &section.table;
     // Beside a worker, a replay cannot have the table's writer to keep others out.
     let busy = || Error::environment(table, "another process is replaying it; wait for it to end");
-    let _only_replay = shelf.try_lock(&name)?.ok_or_else(busy)?;
+    let _only_replay = errors.shelf(SHELF).try_lock(&section.name_on_shelf())?.ok_or_else(busy)?;
     let mode = if options.dry_run { Mode::DryRun } else { Mode::Write };
     let mut job = Job::start(engine, section, &**sink, mode, "", "replay")?;
-    // Other stores may replay into the same sink.
-    let store = shelf.get_or_insert(&name, uuid::Uuid::now_v7().to_string().as_bytes())?;
-    let key = Receipts::key(table, &String::from_utf8_lossy(&store));
+    let key = Receipts::own_key(&job)?;
 
     // Rows that arrive from now on are left for the next replay, so that this one ends.
     let filter = options.filter.clone().table(table).status(Status::Open);
@@ -57,16 +56,34 @@ pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> R
     let Some(newest) = newest else { return Ok(Replayed::default().with_unused(&options)) };
     let filter = filter.ids(uuid::Uuid::nil().into(), newest.id);
     let mut history = History::read(&mut job, receipts)?;
-    let sent_before = history.catch_up(&mut job, &filter)?;
+    let sent_before = history.catch_up(&mut job, &errors, &filter)?;
 
     let mut reader = RowReader::new(&job, pipeline, errors.rows(&filter), history, options);
     reader.report.sent_before = sent_before;
     let mut ledger = Ledger::new(&job, key, own_receipts);
     let stopped = send(&mut job, &mut reader, &mut ledger).err();
-    let Counts { read, written, outdated, .. } = job.counts;
-    let (replayed, resolved, failed) = (read, written, read - written);
-    let report = Replayed { replayed, resolved, failed, outdated, stopped, ..reader.report };
+    let Counts { read, written, waiting, outdated, .. } = job.counts;
+    let (replayed, resolved, failed) = (read, written, read - written - waiting);
+    let report =
+        Replayed { replayed, resolved, failed, waiting, outdated, stopped, ..reader.report };
     Ok(report.with_unused(&reader.options))
+}
+
+/// Sends the waiting rows of the engine's writer that are due, and adds them to `report`.
+pub fn send_due(engine: &Engine, pipeline: &Pipeline, report: &mut Replayed) -> Result<()> {
+    let Pipeline { section, sink, .. } = pipeline;
+    let mut job = Job::start(engine, section, &**sink, Mode::Write, "", "replay")?;
+    let mut due = Due::start(&mut job)?;
+    report.stopped = due.finish(&mut job).err();
+    let (Earlier { written, recorded, dropped, .. }, outdated) =
+        (job.counts.earlier, job.counts.outdated);
+    report.resolved += written;
+    report.failed += recorded + dropped;
+    report.waiting += due.tried.saturating_sub(written + recorded + dropped);
+    report.replayed = report.resolved + report.failed + report.waiting;
+    report.sent_before += due.sent_before;
+    report.outdated += outdated;
+    Ok(())
 }
 
 fn send(job: &mut Job<'_>, reader: &mut RowReader<'_>, ledger: &mut Ledger) -> Result<()> {
@@ -74,14 +91,16 @@ fn send(job: &mut Job<'_>, reader: &mut RowReader<'_>, ledger: &mut Ledger) -> R
     // With a version, the sink itself keeps what is newer.
     let upsert = job.section.upsert.as_ref().filter(|upsert| spares || upsert.version.is_none());
     let mut existing = ExistingKeys::new(upsert);
+    let mut heads = Heads::read(job)?;
     while let Some(mut batch) = reader.next_batch(ledger)? {
+        heads.hold_back(&mut batch, &mut reader.report);
         let keyed = existing.look_up(job, &batch)?;
         for record in keyed.iter().filter(|record| spares && record.exists) {
             batch.dispositions[record.index] = Disposition::Passed;
             reader.report.skip("the sink has a row with their key".into());
         }
-        let mut settler = SameRows { changes: job.table.replay(), mode: job.mode };
-        let delivered = deliver(job, &mut batch, ledger, &mut settler);
+        let delivered = deliver(job, &mut batch, ledger);
+        heads.add(&batch);
         reader.report.replaced += existing.replaced(&keyed, &batch);
         reader.report.count_failures(&batch);
         delivered?;

@@ -15,13 +15,12 @@ use super::report::Replayed;
 use super::reread::Rereader;
 use crate::connector::file;
 use crate::delivery::{
-    Batch, Envelope, Job, MAX_BYTES, Readback, Skip, are_read_alike, check_shutdown, has_record,
-    position,
+    Batch, Job, MAX_BYTES, Readback, Skip, are_read_alike, check_shutdown, has_record, position,
 };
 use crate::error::Result;
 use crate::pipeline::Pipeline;
 
-const BATCH_SIZE: usize = 4096;
+pub(super) const BATCH_SIZE: usize = 4096;
 const PACE_STEP: Duration = Duration::from_millis(50);
 
 pub(super) struct RowReader<'a> {
@@ -127,10 +126,8 @@ impl<'a> RowReader<'a> {
             Some(record) => Cow::Borrowed(record),
             None => Cow::Owned(self.rereader.read_again(row, from.decoder.layout())?),
         };
-        let envelope = Envelope { position: position(row).unwrap_or(0), row: Some(row.id) };
-        batch
-            .get_or_insert_with(|| Batch::new(&from))
-            .push(&from.decoder.as_text(&record), envelope);
+        let batch = batch.get_or_insert_with(|| Batch::new(&from));
+        batch.push_row(&record, position(row).unwrap_or(0), row);
         Ok(edited)
     }
 

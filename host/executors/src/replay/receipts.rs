@@ -12,6 +12,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use crate::delivery::{Followup, Job, Saved, Set, position, reading};
 use crate::error::{Error, Result};
 
+pub(super) const SHELF: &str = "replays";
 /// A hash keeps 96 bits, which a trillion records do not exhaust.
 const SPARED_BITS: u32 = 32;
 
@@ -50,11 +51,22 @@ pub(super) fn has_receipt(receipts: &Set, row: &Row) -> bool {
 }
 
 impl Receipts {
+    /// Other stores may replay into the same sink, so each has a key of its own.
+    pub(super) fn own_key(job: &Job<'_>) -> Result<String> {
+        let (shelf, new) = (job.errors.shelf(SHELF), uuid::Uuid::now_v7().to_string());
+        let store = shelf.get_or_insert(&job.section.name_on_shelf(), new.as_bytes())?;
+        Ok(Receipts::key(job.table.name(), &String::from_utf8_lossy(&store)))
+    }
+
+    /// It waits for a commit that a killed process has left under way.
+    pub(super) fn read_own(job: &mut Job<'_>, own_key: &str) -> Result<Receipts> {
+        let own = job.with_sink(|sink| sink.saved(own_key))?;
+        Ok(own.as_ref().map(Receipts::of).transpose()?.unwrap_or_default())
+    }
+
     /// Those of all the table's replays, and those under `own_key` by themselves.
     pub(super) fn read(job: &mut Job<'_>, own_key: &str) -> Result<(Receipts, Receipts)> {
-        // Read by itself first, which waits for a commit that a killed replay has left under way.
-        let own = job.with_sink(|sink| sink.saved(own_key))?;
-        let own = own.as_ref().map(Receipts::of).transpose()?.unwrap_or_default();
+        let own = Receipts::read_own(job, own_key)?;
         let prefix = Receipts::key(job.table.name(), "");
         let pages = job.with_sink(|sink| sink.saved_under(&prefix))?;
         let pages =
@@ -96,7 +108,7 @@ impl Receipts {
         Receipts::key(table, &format!("page {}", reading::new_id()))
     }
 
-    pub(super) fn key(table: &str, name: &str) -> String {
+    fn key(table: &str, name: &str) -> String {
         format!("replay {table} {name}")
     }
 }

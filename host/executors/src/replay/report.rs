@@ -9,7 +9,7 @@ use super::options::ReplayOptions;
 use crate::delivery::{Batch, Disposition, Skip};
 use crate::error::Error;
 
-/// How a replay went. `replayed = resolved + failed`.
+/// How a replay went. `replayed = resolved + failed + waiting`.
 #[derive(Debug, Default, Serialize)]
 pub struct Replayed {
     /// Rows that were sent again.
@@ -18,6 +18,8 @@ pub struct Replayed {
     pub resolved: u64,
     /// Those that failed again.
     pub failed: u64,
+    /// Those that were parked.
+    pub waiting: u64,
     /// Rows that could not be sent.
     pub skipped: u64,
     /// Rows of an upsert without `version` that resolved records have replaced, although they may
@@ -56,8 +58,13 @@ fn reasons<S: Serializer>(reasons: &BTreeMap<String, u64>, to: S) -> Result<S::O
 
 impl Replayed {
     pub(super) fn skip(&mut self, why: Skip) {
-        self.skipped += 1;
-        *self.skipped_because.entry(why).or_default() += 1;
+        self.skip_many(1, why);
+    }
+
+    /// Counts rows that could not be sent.
+    pub fn skip_many(&mut self, rows: u64, why: String) {
+        self.skipped += rows;
+        *self.skipped_because.entry(why).or_default() += rows;
     }
 
     pub(super) fn count_failures(&mut self, batch: &Batch) {

@@ -7,7 +7,7 @@ mod tally;
 
 use std::time::Duration;
 
-use remand::Config;
+use remand::{Config, Filter, Status};
 use remand_executors::{Loaded, Pipeline, ReplayOptions, Replayed, Watcher};
 
 pub use ended::Ended;
@@ -37,7 +37,7 @@ impl Service {
         // It has nothing more to hear, and forwarding may yet take a while.
         drop(watcher);
         match result.map_err(Error::from) {
-            Err(error) if counts.read == 0 && !error.is_deliberate() => Err(error),
+            Err(error) if counts.is_untouched() && !error.is_deliberate() => Err(error),
             result => baseline.tally(counts, result.err(), with_causes),
         }
     }
@@ -52,7 +52,7 @@ impl Service {
         let (config, pipeline) = self.configure(table, worker.unwrap_or(table))?;
         let session = Session::open(&config, supervisor)?;
         let baseline = Baseline::take(&session.engine, &config, table)?;
-        let (counts, result) = remand_executors::consume(&session.engine, &pipeline, job)?;
+        let Loaded { counts, result } = remand_executors::consume(&session.engine, &pipeline, job)?;
         baseline.tally(counts, result.err().map(Error::from), with_causes)
     }
 
@@ -71,6 +71,32 @@ impl Service {
         }
         let session = Session::open(&config, supervisor)?;
         let mut report = remand_executors::replay(&session.engine, &pipeline, options)?;
+        Ok(Ended { error: report.stopped.take().map(Error::from), report })
+    }
+
+    /// Sends the table's waiting rows that are due. A running writer sends its own.
+    pub fn send_due(
+        &self,
+        table: &str,
+        supervisor: &mut dyn Supervisor,
+    ) -> Result<Ended<Replayed>> {
+        Pipeline::open(&self.config, table)?;
+        let (errors, mut report) = (self.errors()?, Replayed::default());
+        let waiting = Filter::new().table(table).status(Status::Waiting);
+        for writer in errors.status()? {
+            let (name, rows) =
+                (&writer.writer, errors.of_writer(&writer.writer).summary(&waiting)?.rows);
+            if rows > 0 && writer.pid.is_some() {
+                report.skip_many(
+                    rows,
+                    format!("they wait in `{name}`, which is running and sends them itself"),
+                );
+            } else if rows > 0 && report.stopped.is_none() {
+                let (config, pipeline) = self.configure(table, name)?;
+                let session = Session::open(&config, supervisor)?;
+                remand_executors::send_due(&session.engine, &pipeline, &mut report)?;
+            }
+        }
         Ok(Ended { error: report.stopped.take().map(Error::from), report })
     }
 

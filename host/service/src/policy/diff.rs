@@ -63,6 +63,10 @@ impl Service {
         let (mut diff, mut changes) = (Diff::default(), BTreeMap::new());
         for row in self.list(&filter.clone().table(table), None)? {
             let row = row?;
+            // It has only waited behind another.
+            if row.attempts == 0 {
+                continue;
+            }
             let (before, after) = (decide(&current, &row)?, decide(&candidate, &row)?);
             diff.compared += 1;
             diff.incomplete += u64::from(row.truncated || row.redacted);

@@ -1,28 +1,36 @@
 //! One writer's rows: packs, a digest of each pack, and a digest of each chapter of 256 packs.
 //!
 //! A pack and every count that depends on it change in one atomic batch, so the index is true after
-//! any crash. This file opens, appends and commits; its neighbours read, remove, amend, forward
-//! and give room back.
+//! any crash. This file opens, appends and commits; its neighbours read, remove, amend, forward,
+//! keep waiting rows in line, and give room back.
 
 mod amend;
+mod due;
 mod outbox;
 mod read;
 mod remove;
 mod room;
+mod waiting;
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use amend::{Amended, Change};
+pub(crate) use amend::Amended;
 pub(crate) use outbox::Outbox;
 pub(super) use remove::Removal;
 
+use self::waiting::{Moves, has_waiting};
+use super::clock::{Clock, Reading};
 use super::directory::WriterDir;
 use super::entry::{Undecodable, decode, encode};
 use super::kv::{Compaction, Disposal, Generations, Key, Kv, WriteBatch};
-use super::{Digest, Pack};
+use super::lines::{Lines, Slot};
+use super::presence::Presence;
+use super::{Digest, Pack, now_millis};
 use crate::WriterStatus;
 use crate::error::{Error, Result};
 
@@ -34,6 +42,7 @@ const META: Key = (4, 0);
 const OUTBOX: u8 = 5;
 const RUNS: u8 = 6;
 const IDENTITY: Key = (7, 0);
+const CLOCK: Key = (8, 0);
 
 const PACKS_PER_CHAPTER: u32 = 256;
 
@@ -67,17 +76,22 @@ pub(super) struct Database {
     dead_bytes: u64,
     compaction: Option<Compaction>,
     disposals: Vec<Disposal>,
+    pub(super) clock: Arc<Clock>,
+    lines: OnceCell<Lines>,
+    presence: Option<Arc<Presence>>,
 }
 
 /// A pack made ready for the disk. This is the costly part of a write, and needs no lock.
 pub(super) struct Compressed {
     stored: Vec<u8>,
     digest: Digest,
+    waiting: Vec<Slot>,
 }
 
 impl Compressed {
-    pub(super) fn new(pack: &Pack, digest: Digest) -> Compressed {
-        Compressed { stored: pack.compress(), digest }
+    pub(super) fn new(pack: &Pack, digest: Digest) -> std::result::Result<Self, Undecodable> {
+        let waiting = if has_waiting(&digest) { Slot::all(pack)? } else { Vec::new() };
+        Ok(Compressed { stored: pack.compress(), digest, waiting })
     }
 }
 
@@ -89,10 +103,14 @@ struct Transaction {
     rewritten: BTreeMap<u128, Digest>,
     /// What those packs took before.
     dead_bytes: u64,
+    moves: Moves,
 }
 
 impl Transaction {
-    fn insert_pack(&mut self, key: u128, Compressed { stored, digest }: &Compressed) {
+    fn insert_pack(&mut self, key: u128, Compressed { stored, digest, waiting }: &Compressed) {
+        if !waiting.is_empty() {
+            self.moves.after.insert(key, waiting.clone());
+        }
         self.batch.insert((PACKS, key), stored);
         self.batch.insert((DIGESTS, key), &encode(digest));
         self.meta.rows += digest.rows();
@@ -114,6 +132,7 @@ impl Database {
         let meta: Meta = read(&kv, dir, META)?;
         let mut chapters = kv.keys(CHAPTERS, 0, u128::MAX).collect::<Result<Vec<_>>>()?;
         chapters.push(meta.open_chapter);
+        let last_reading = kv.get(CLOCK)?.map(|_| read(&kv, dir, CLOCK)).transpose()?;
         let (dir, synced_commits) = (dir.clone(), meta.commits);
         Ok(Database {
             dir,
@@ -127,7 +146,14 @@ impl Database {
             dead_bytes: 0,
             compaction: None,
             disposals: Vec::new(),
+            clock: Arc::new(Clock::resume(last_reading.unwrap_or_default(), now_millis())),
+            lines: OnceCell::new(),
+            presence: None,
         })
+    }
+
+    fn now(&self) -> Reading {
+        self.clock.read(now_millis())
     }
 
     /// Adds packs whose ids follow all earlier ones. They are durable after [`sync`](Self::sync).
@@ -217,6 +243,7 @@ impl Database {
             meta,
             rewritten: BTreeMap::new(),
             dead_bytes: 0,
+            moves: Moves::default(),
         }
     }
 
@@ -228,12 +255,16 @@ impl Database {
         old: &Digest,
         new: &Pack,
     ) -> Result<()> {
+        if has_waiting(old) {
+            transaction.moves.before.extend(self.slots(key)?);
+            transaction.moves.after.insert(key, Vec::new());
+        }
         self.kv.remove(&mut transaction.batch, (PACKS, key))?;
         self.kv.remove(&mut transaction.batch, (DIGESTS, key))?;
         transaction.meta.rows -= old.rows();
         transaction.meta.bytes -= old.bytes;
         transaction.dead_bytes += old.bytes;
-        let compressed = Compressed::new(new, self.decoded(Digest::of(new))?);
+        let compressed = self.decoded(Digest::of(new).and_then(|it| Compressed::new(new, it)))?;
         if !new.is_empty() {
             transaction.insert_pack(key, &compressed);
         }
@@ -248,15 +279,18 @@ impl Database {
         for chapter in chapters.into_iter().filter(|chapter| *chapter + 1 < self.chapters.len()) {
             self.index_chapter(&mut transaction, chapter)?;
         }
-        let Transaction { mut batch, meta, dead_bytes, .. } = transaction;
+        let Transaction { mut batch, meta, dead_bytes, moves, .. } = transaction;
+        if !moves.after.is_empty() {
+            batch.insert(CLOCK, &encode(&self.now()));
+        }
         batch.insert(META, &encode(&meta));
         if let Some(compaction) = &self.compaction {
             compaction.mirror(&batch);
         }
         self.kv.apply(batch).inspect_err(|_| self.compaction = None)?;
-        self.meta = meta;
+        let last_id = std::mem::replace(&mut self.meta, meta).last_id;
         self.dead_bytes += dead_bytes;
-        Ok(())
+        self.follow(&moves, last_id)
     }
 
     fn index_chapter(&self, transaction: &mut Transaction, chapter: usize) -> Result<()> {

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::waiting::has_waiting;
 use super::{CHAPTERS, DIGESTS, Database, read};
 use crate::error::Result;
 use crate::store::entry::decode;
@@ -60,12 +61,14 @@ impl Database {
     /// Matching rows, in the query's order.
     pub(in crate::store) fn page(&self, query: &Query, allowance: u64) -> Result<(Pack, IdRange)> {
         let mut page = Pack::default();
-        let rest = self.walk(query, allowance.clamp(1, STEP), ENTER_CHAPTERS, |key, _| {
-            let pack = self.pack(key)?;
+        let rest = self.walk(query, allowance.clamp(1, STEP), ENTER_CHAPTERS, |key, digest| {
+            let (pack, has_waiting) = (self.pack(key)?, has_waiting(digest));
             let frames = self.decoded(pack.frames().collect::<std::result::Result<Vec<_>, _>>())?;
             for frame in in_order(0..frames.len(), query).map(|index| frames[index]) {
-                if self.decoded(query.matches(&frame))? {
-                    page.push(frame.id, frame.bytes);
+                match self.decoded(query.matches(&frame))? {
+                    true if has_waiting => self.hand_out(frame, &mut page)?,
+                    true => page.push(frame.id, frame.bytes),
+                    false => {}
                 }
             }
             Ok(true)

@@ -4,6 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use super::Database;
 use super::read::ENTER_CHAPTERS;
+use super::waiting::has_waiting;
+use crate::Status;
 use crate::error::Result;
 use crate::store::pack::Frame;
 use crate::store::{IdRange, Pack, Query};
@@ -24,6 +26,9 @@ impl Database {
         query: &Query,
         why: Removal,
     ) -> Result<(u64, IdRange)> {
+        // A waiting row is the only copy of a record that is still on its way.
+        let spares_waiting = why != Removal::Rewind && !query.statuses.contains(&Status::Waiting);
+        let query = &Query { spares_waiting, ..query.clone() };
         let step = self.find_room_for_a_step()?;
         let mut transaction = self.begin();
         let rest = self.walk(query, step, ENTER_CHAPTERS, |key, digest| {
@@ -77,19 +82,20 @@ impl Database {
 
     /// Removes the oldest rows, until the rest take `bytes` at most.
     pub(in crate::store) fn evict_down_to(&mut self, bytes: u64) -> Result<u64> {
-        let query = Query::default().within(self.expendable()?);
+        let query = Query { spares_waiting: true, ..Query::default() }.within(self.expendable()?);
         let mut excess = self.meta.bytes.saturating_sub(bytes);
         let mut last = None;
         self.walk(&query, 1, ENTER_CHAPTERS, |key, digest| {
-            if digest.bytes < excess {
+            if digest.bytes < excess && !has_waiting(digest) {
                 (excess, last) = (excess - digest.bytes, Some(digest.ids().last));
                 return Ok(false);
             }
-            for frame in self.pack(key)?.frames().flatten() {
+            let (expendable, _) = self.decoded(query.split(&self.pack(key)?))?;
+            for frame in expendable.frames().flatten() {
                 last = if excess > 0 { Some(frame.id) } else { last };
                 excess = excess.saturating_sub((frame.bytes.len() + Frame::OVERHEAD) as u64);
             }
-            Ok(true)
+            Ok(excess == 0)
         })?;
         let ids = last.map_or(IdRange::EMPTY, |last| IdRange { first: 0, last });
         self.remove_all(query.within(ids), Removal::Evict)

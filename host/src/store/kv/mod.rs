@@ -121,6 +121,15 @@ impl Kv {
         ids.chain(self.db().err().map(Err))
     }
 
+    /// The last of the [`keys`](Self::keys).
+    pub(super) fn last_key(&self, space: u8, first: u128, last: u128) -> Result<Option<u128>> {
+        let range = chunk_key((space, first), 0)..=chunk_key((space, last), 0);
+        let keys = self.db()?.range(range).keys().rev();
+        keys.filter_map(|key| self.checked(key).map(|key| first_chunk_id(&key)).transpose())
+            .next()
+            .transpose()
+    }
+
     pub(super) fn remove(&self, batch: &mut WriteBatch, key: Key) -> Result<()> {
         for chunk in self.db()?.range(chunk_key(key, 0)..=chunk_key(key, u32::MAX)) {
             let (key, chunk) = self.checked(chunk)?;

@@ -45,7 +45,9 @@ fn commit_until_closed(shared: &Shared) -> Result<()> {
         let now = Instant::now();
         let bytes: u64 = round.packs.iter().map(|(pack, _)| pack.bytes()).sum();
         let compress = |(pack, digest)| Compressed::new(&pack, digest);
-        let compressed: Vec<_> = round.packs.into_iter().map(compress).collect();
+        let compressed =
+            round.packs.into_iter().map(compress).collect::<std::result::Result<Vec<_>, _>>();
+        let compressed = compressed.map_err(|cause| Error::damaged(&shared.dir.path, cause))?;
         shared.with_database(|database| {
             if !compressed.is_empty() {
                 database.append(&compressed)?;
@@ -60,6 +62,7 @@ fn commit_until_closed(shared: &Shared) -> Result<()> {
             }
             let mut queue = shared.queue.lock();
             queue.queued_bytes -= bytes;
+            queue.lines.retain(|_, id| *id > database.meta.last_id);
             (queue.stored_bytes, queue.retained_bytes) = (database.meta.bytes, database.meta.bytes);
             queue.durable = round.sync.unwrap_or(queue.durable);
             Ok(())

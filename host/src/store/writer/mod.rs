@@ -4,8 +4,9 @@
 //! blocking or by awaiting, so the same code serves executors with and without a runtime.
 
 mod committer;
+mod waiting;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::pin::pin;
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::JoinHandle;
@@ -13,12 +14,14 @@ use std::thread::JoinHandle;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
+use super::clock::Clock;
 use super::database::Database;
 use super::directory::WriterDir;
 use super::fork;
 use super::id::{Ids, now_millis};
 use super::lock::{self, Ownership, Turn};
 use super::pack::OpenPack;
+use super::presence::Presence;
 use super::request::Access;
 use super::socket::Server;
 use super::{Change, Digest, Entry, Outbox, Owner, Pack, Query, Request, Response, StoreDir};
@@ -47,6 +50,10 @@ pub(crate) struct Writer {
     committer: Option<JoinHandle<()>>,
     server: Mutex<Option<Server>>,
     identity: OnceLock<u128>,
+    clock: Arc<Clock>,
+    presence: Arc<Presence>,
+    /// Set once the store's format allows waiting rows.
+    can_park: OnceLock<()>,
     _turn: Turn,
     ownership: Ownership,
 }
@@ -66,6 +73,8 @@ struct Queue {
     ids: Ids,
     filling: OpenPack,
     full: Vec<(Pack, Digest)>,
+    /// The last waiting row of each line that the database does not have yet.
+    lines: HashMap<u64, u128>,
     /// Of rows that the database does not have yet, those in the committer's hands included.
     queued_bytes: u64,
     stored_bytes: u64,
@@ -88,11 +97,13 @@ impl Writer {
         let mut database = Database::open(&dir)?;
         database.set_forwarding(config.forward.is_some())?;
         committer::retain(&mut database, config)?;
+        let (clock, presence) = (Arc::clone(&database.clock), database.watch_presence()?);
 
         let queue = Queue {
             ids: Ids::after(database.meta.last_id),
             filling: OpenPack::default(),
             full: Vec::new(),
+            lines: HashMap::new(),
             queued_bytes: 0,
             stored_bytes: database.meta.bytes,
             retained_bytes: database.meta.bytes,
@@ -123,6 +134,9 @@ impl Writer {
             committer: Some(committer),
             server: Mutex::new(None),
             identity: OnceLock::new(),
+            clock,
+            presence,
+            can_park: OnceLock::new(),
             _turn: turn,
             ownership,
         })
@@ -145,6 +159,10 @@ impl Writer {
         let admit = |bytes| admit(&queue.config, held, bytes);
         queue.queued_bytes += queue.filling.push(id, entry, admit)?;
         queue.ids = ids;
+        if let Some(parked) = &entry.parked {
+            self.presence.count(entry.record.table, parked.line, 1);
+            queue.lines.insert(parked.line, id);
+        }
         if queue.filling.is_full() {
             queue.full.extend(queue.filling.close());
             self.shared.work_for_committer.notify_one();

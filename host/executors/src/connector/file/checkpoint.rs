@@ -22,7 +22,7 @@ pub(crate) struct Checkpoint {
     pub(super) place: Place,
     #[serde(flatten)]
     pub(super) load: Load,
-    pub(super) finished: bool,
+    pub(crate) finished: bool,
     /// Why the record at `place` escalated, if it was for the budget.
     #[serde(default)]
     pub(super) over_budget: Option<String>,
@@ -105,13 +105,15 @@ impl Load {
     pub(super) fn add(&mut self, part: &Part<'_>) {
         let (Batch { records, envelopes, .. }, mut recorded) = (part.batch, Vec::new());
         for (index, disposition) in part.dispositions() {
-            if disposition == Disposition::Written {
+            // A waiting record is on its way to the sink, and has a row meanwhile.
+            if matches!(disposition, Disposition::Written | Disposition::Waiting) {
                 self.first_written.get_or_insert_with(|| xxh3_64(records.original(index)));
                 self.sample.offer(records.original(index));
             } else {
                 self.spent.failures += 1;
-                let has_row = matches!(disposition, Disposition::Recorded(_));
-                recorded.extend(has_row.then_some(envelopes[index].position));
+            }
+            if matches!(disposition, Disposition::Recorded(_) | Disposition::Waiting) {
+                recorded.push(envelopes[index].position);
             }
         }
         self.spent.records += part.records.len() as u64;
@@ -132,7 +134,7 @@ impl Checkpoint {
         format!("load {table} ")
     }
 
-    pub(super) fn key(table: &str, file: &str) -> String {
+    pub(crate) fn key(table: &str, file: &str) -> String {
         Checkpoint::key_prefix(table) + file
     }
 

@@ -20,6 +20,5 @@ pub(crate) use checkpoint::Checkpoint;
 pub(crate) use input::InputFile;
 pub use options::{IfLoaded, LoadOptions, Watcher};
 pub(crate) use reader::BATCH_SIZE;
-pub use run::Loaded;
 pub(crate) use run::load;
 pub(crate) use supersede::LOADED_AGAIN;

@@ -13,6 +13,8 @@ pub struct LoadOptions<'a> {
     pub new_budget: bool,
     /// Make again the error rows of the part already loaded that the store does not have.
     pub recover: bool,
+    /// Stay until none of the table's rows waits.
+    pub wait: bool,
 }
 
 /// What to do with a file that was loaded before.

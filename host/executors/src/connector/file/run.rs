@@ -17,51 +17,43 @@ use super::source::{FileSource, OpenFile};
 use super::supersede::EarlierRows;
 use super::verdict::Verdict;
 use crate::delivery::reading::new_id;
-use crate::delivery::{Counts, Job, drain};
+use crate::delivery::{Job, TakeUpDue, drain};
 use crate::error::{Error, Result};
 
-/// How a load went.
-#[derive(Debug)]
-pub struct Loaded {
-    /// What this run settled.
-    pub counts: Counts,
-    /// Why it stopped early, or that every record failed.
-    pub result: Result<()>,
-}
-
-pub(crate) fn load<'a>(
-    job: Job<'a>,
+pub(crate) fn load(
+    job: &mut Job<'_>,
     files: &[PathBuf],
-    options: LoadOptions<'a>,
-    watcher: &'a mut dyn Watcher,
-) -> Result<Loaded> {
-    let (id, config, verdict) = (new_id(), config_hash(&job)?, Verdict::default());
+    options: LoadOptions<'_>,
+    watcher: &mut dyn Watcher,
+    due: TakeUpDue<'_>,
+) -> Result<()> {
+    let (id, config, verdict) = (new_id(), config_hash(job)?, Verdict::default());
     let settings = job.section.config.explain(&job.section.table)?;
     let has_budget_window = settings.iter().any(|it| it.key == "budget.window");
-    let mut run = Run { id, config, has_budget_window, job, options, watcher, verdict };
-    let result = files.iter().try_for_each(|path| run.load_file(path)).and_then(|()| run.judge());
-    Ok(Loaded { counts: run.job.counts, result })
+    let mut run = Run { id, config, has_budget_window, job, options, watcher, due, verdict };
+    files.iter().try_for_each(|path| run.load_file(path)).and_then(|()| run.judge())
 }
 
-struct Run<'a> {
+struct Run<'a, 'j> {
     id: String,
     config: u64,
     /// Such a budget forgets, and the checkpoint does not say when it was spent.
     has_budget_window: bool,
-    job: Job<'a>,
+    job: &'a mut Job<'j>,
     options: LoadOptions<'a>,
     watcher: &'a mut dyn Watcher,
+    due: TakeUpDue<'a>,
     verdict: Verdict,
 }
 
-impl Run<'_> {
+impl Run<'_, '_> {
     fn load_file(&mut self, path: &Path) -> Result<()> {
         let file = InputFile::new(path, self.job.section)?;
         let content = file.content()?;
         let Some((mut start, lost)) = self.find_start(&file, &content.hash)? else { return Ok(()) };
         let name = file.name.clone();
         self.watcher.started(&name, file.size);
-        let open = OpenFile::new(&self.job, file, content, &start.load, self.watcher)?;
+        let open = OpenFile::new(self.job, file, content, &start.load, self.watcher, self.due)?;
         self.take_rows_back(&open, &start)?;
         if !self.has_budget_window {
             // The failures of lost rows are about to be counted again.
@@ -70,7 +62,7 @@ impl Run<'_> {
             self.job.table.resume_budget(failures, records);
         }
         if let Some(lost) = lost {
-            let made = lost.recover(&self.job, &open.file, &open.from, start.line)?;
+            let made = lost.recover(self.job, &open.file, &open.from, start.line)?;
             let caveat = lost.caveat().map(|caveat| format!("; {caveat}")).unwrap_or_default();
             self.watcher.note(&format!("{name}: made {made} of its error rows again{caveat}"));
         }
@@ -79,8 +71,8 @@ impl Run<'_> {
         // A pipe cannot be read again, so its lines would serve nobody.
         start.load.recorded.take_if(|_| open.file.size.is_none());
         let read_before = self.job.counts.read;
-        let mut source = FileSource::start(&self.job, open, start, self.watcher)?;
-        drain(&mut self.job, &mut source)?;
+        let mut source = FileSource::start(self.job, open, start, self.watcher)?;
+        drain(self.job, &mut source, self.due)?;
         self.verdict.loaded(&name, &source.load, self.job.counts.read - read_before);
         Ok(())
     }
@@ -113,7 +105,7 @@ impl Run<'_> {
         let gone =
             if is_detached { ", but its sink has been emptied or replaced since" } else { "" };
         self.watcher.note(&format!("{name} is already loaded{gone}; --force loads it again"));
-        self.verdict.passed_over(name, &last, &self.job).map(|()| None)
+        self.verdict.passed_over(name, &last, self.job).map(|()| None)
     }
 
     /// The checkpoint, and whether the sink has been emptied or replaced since.
@@ -155,7 +147,7 @@ impl Run<'_> {
         {
             return Ok(None);
         }
-        let lost = LostRows::find(&mut self.job, name, last)?;
+        let lost = LostRows::find(self.job, name, last)?;
         let Some(problem) = lost.problem() else { return Ok(None) };
         let advice = match start {
             Some(start) if start.is_fresh() => {
@@ -184,7 +176,7 @@ impl Run<'_> {
             self.job.table.rewind(mark, Some(Origin::line(&file.name, line)))?;
         }
         let Some((load, which)) = &start.supersedes else { return Ok(()) };
-        let (dismissed, open) = EarlierRows { job: &self.job, file, load }.dismiss(*which, from)?;
+        let (dismissed, open) = EarlierRows { job: self.job, file, load }.dismiss(*which, from)?;
         let mut note = |note: String| self.watcher.note(&format!("{}: {note}", file.name));
         if dismissed > 0 {
             note(format!("dismissed {dismissed} open rows of its last load"));

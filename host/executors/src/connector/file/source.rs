@@ -15,7 +15,8 @@ use super::options::Watcher;
 use super::reader::{BATCH_SIZE, Chunk, Marks, Reader, spawn};
 use super::resume::Start;
 use crate::delivery::{
-    Batch, Counts, Job, MAX_BYTES, Part, Progress, Provenance, Set, Source, check_shutdown, reading,
+    Batch, Counts, Job, MAX_BYTES, Next, Part, Progress, Provenance, Set, Source, TakeUpDue,
+    check_shutdown, reading,
 };
 use crate::error::{Error, Result};
 
@@ -33,18 +34,25 @@ pub(super) struct OpenFile {
 
 impl OpenFile {
     pub(super) fn new(
-        job: &Job<'_>,
+        job: &mut Job<'_>,
         file: InputFile,
         content: Content,
         load: &Load,
         watcher: &mut dyn Watcher,
+        due: TakeUpDue<'_>,
     ) -> Result<OpenFile> {
         // A pipe waits for its first lines and a checksum for the last, and a signal must not.
         let (sender, opened) = mpsc::channel();
         let (same_file, format) = (file.clone(), Arc::clone(&job.section.format));
         let open = move || same_file.verify(&format).and_then(|()| same_file.open(&format));
         spawn("remand-read", move || _ = sender.send(open())).map_err(|it| file.unreadable(it))?;
-        let Opened { records, layout, notes } = receive(job.engine, &opened, &file)??;
+        let Opened { records, layout, notes } = loop {
+            match receive(job.engine, &opened, &file)? {
+                Some(opened) => break opened?,
+                None if file.size.is_none() => due(job)?,
+                None => {}
+            }
+        };
         notes.iter().for_each(|note| watcher.note(&format!("{}: found {note}", file.name)));
         let reading = Some(reading::save(&job.errors, &layout, &load.id)?);
         let decoder = job.section.decoder(layout)?;
@@ -105,14 +113,13 @@ impl<'a> FileSource<'a> {
     }
 }
 
-fn receive<T>(engine: &Engine, from: &Receiver<T>, file: &InputFile) -> Result<T> {
-    loop {
-        check_shutdown(engine)?;
-        match from.recv_timeout(CHECK_SHUTDOWN) {
-            Ok(value) => return Ok(value),
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => return Err(died(file)),
-        }
+/// Gives `None` if nothing has come within a moment.
+fn receive<T>(engine: &Engine, from: &Receiver<T>, file: &InputFile) -> Result<Option<T>> {
+    check_shutdown(engine)?;
+    match from.recv_timeout(CHECK_SHUTDOWN) {
+        Ok(value) => Ok(Some(value)),
+        Err(RecvTimeoutError::Timeout) => Ok(None),
+        Err(RecvTimeoutError::Disconnected) => Err(died(file)),
     }
 }
 
@@ -121,14 +128,15 @@ fn died(file: &InputFile) -> Error {
 }
 
 impl Source for FileSource<'_> {
-    fn next_batch(&mut self) -> Result<Option<Batch>> {
+    fn next_batch(&mut self) -> Result<Next> {
         if self.marks.is_last {
-            return Ok(None);
+            return Ok(Next::End);
         }
         let next = match self.failure.take() {
-            Some(cause) => Err(cause),
+            Some(cause) => Some(Err(cause)),
             None => receive(self.engine, &self.chunks, &self.file)?,
         };
+        let Some(next) = next else { return Ok(Next::Idle) };
         let Chunk { decoding, mut marks } = next.map_err(|cause| self.file.unreadable(cause))?;
         let mut records = decoding.join().map_err(|_| died(&self.file))?;
         let is_pipe = self.file.size.is_none();
@@ -146,7 +154,7 @@ impl Source for FileSource<'_> {
         let mut batch = Batch::of(&self.from, records, marks.lines());
         batch.is_only_copy = is_pipe;
         (self.marks, self.mark) = (marks, self.engine.sync()?);
-        Ok(Some(batch))
+        Ok(Next::Batch(batch.into()))
     }
 }
 

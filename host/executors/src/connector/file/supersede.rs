@@ -1,4 +1,4 @@
-//! What becomes of a file's open rows when a file is loaded under its name again. A replay would send
+//! What becomes of a file's open and waiting rows when a file is loaded under its name again. A replay would send
 //! them beside the new records, but a row whose record is not read again is its only copy.
 
 use std::collections::HashMap;
@@ -36,15 +36,15 @@ impl EarlierRows<'_> {
     /// Returns how many rows were dismissed, and how many stay open.
     pub(super) fn dismiss(&self, which: Superseded, from: &Provenance) -> Result<(u64, u64)> {
         let Job { section, errors, .. } = self.job;
-        let open = Filter::new().table(&section.table).status(Status::Open);
-        let rows = errors.rows(&open.source(&self.file.name).newest_first());
+        let of_file = Filter::new().table(&section.table).source(&self.file.name).newest_first();
+        let own = |status| {
+            let rows = errors.rows(&of_file.clone().status(status));
+            rows.take_while(|row| !row.as_ref().is_ok_and(|row| !self.load.has_row(row)))
+        };
         let (mut superseded, mut by_hash, mut all) = (Vec::new(), HashMap::<_, Vec<_>>::new(), 0);
         let (mut readback, columns) = (Readback::new(section, errors), section.versioned_key());
-        for row in rows {
+        for row in own(Status::Open).chain(own(Status::Waiting)) {
             let row = row?;
-            if !self.load.has_row(&row) {
-                break;
-            }
             all += 1;
             match which {
                 Superseded::FromLine(line) if row.line >= Some(line) => superseded.push(row.id),

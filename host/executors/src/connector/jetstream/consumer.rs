@@ -20,6 +20,8 @@ const DEFAULT_ACK_WAIT: Duration = Duration::from_secs(30);
 /// Over all workers. Each bounds its own share, so this only must not be in their way.
 const MAX_ACK_PENDING: u64 = 1_000_000;
 const ASK_AGAIN: Duration = Duration::from_millis(200);
+/// The requests of a worker that has just died are gone by then.
+const STALE_REQUESTS_END: Duration = Duration::from_millis(500);
 /// A server that is catching up with its cluster may not know a consumer yet.
 const DENIALS_TO_BELIEVE: u32 = 5;
 /// A broker reads its clock again when it saves a time of creation, so a restart moves that a little.
@@ -52,6 +54,9 @@ pub(super) struct ConsumerInfo {
     pub(super) delivered: Place,
     #[serde(default)]
     pub(super) paused: bool,
+    /// How many requests for messages are open.
+    #[serde(default)]
+    num_waiting: u64,
 }
 
 /// A delivery's number among the consumer's, and its message's in the stream.
@@ -135,6 +140,9 @@ impl Consumer {
         };
         consumer.accept(&info.terms).map_err(wrong)?;
         consumer.caution(&info.terms, settings);
+        if section.demands_order {
+            consumer.require_to_be_alone(section).await?;
+        }
         Ok((consumer, stream_info, info))
     }
 
@@ -194,6 +202,35 @@ impl Consumer {
         let Consumer { stream, name, .. } = self;
         let problem = format!("the stream `{stream}` or its consumer `{name}` was deleted");
         Err(Error::environment("NATS", problem))
+    }
+
+    /// The broker hands a key's messages to whichever worker asks, so only one can keep their order.
+    async fn require_to_be_alone(&self, section: &Section) -> Result<()> {
+        let sign = if section.config.store.writer != section.table {
+            "--worker is for one of several".to_owned()
+        } else if self.is_asked_after(Duration::ZERO).await?
+            && self.is_asked_after(STALE_REQUESTS_END).await?
+        {
+            format!("another is reading from the consumer `{}`", self.name)
+        } else {
+            return Ok(());
+        };
+        let problem = format!(
+            "only a single worker can keep a key's order, and {sign}; run one, without --worker, or \
+             give each its own table and `subject`, or leave order_key out"
+        );
+        Err(section.error("order_key", problem))
+    }
+
+    /// Whether a request for messages is open. A worker pauses between two, so it looks several times.
+    async fn is_asked_after(&self, delay: Duration) -> Result<bool> {
+        for pause in [delay].into_iter().chain([ASK_AGAIN / 3; 4]) {
+            tokio::time::sleep(pause).await;
+            if self.info().await?.num_waiting > 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn accept(&self, terms: &Terms) -> std::result::Result<(), String> {

@@ -22,7 +22,7 @@ struct Earlier {
 }
 
 impl EarlierRows {
-    /// Also leaves out the messages that a replay has sent. No row is older than its message, so
+    /// Also leaves out the messages that wait, or that a replay has sent. No row is older than its message, so
     /// only those since `published` are read.
     pub(super) fn find(
         errors: &ErrorTable,
@@ -47,7 +47,9 @@ impl EarlierRows {
                 Status::Open => {
                     found.0.entry(index).or_default().push(Earlier { id: row.id, has_record })
                 }
-                Status::Resolved if has_record => batch.dispositions[index] = Disposition::Passed,
+                Status::Resolved | Status::Waiting if has_record => {
+                    batch.dispositions[index] = Disposition::Passed
+                }
                 _ => {}
             }
         }
@@ -57,11 +59,12 @@ impl EarlierRows {
     /// Closes the rows of messages that are now committed. One that is recorded again keeps them
     /// all, as the fleet's table would take a closed one for the last word.
     pub(super) fn settle(&self, errors: &ErrorTable, part: &Part<'_>) -> Result<()> {
-        let (mut resolved, mut dropped) = (Vec::new(), Vec::new());
+        let [mut resolved, mut dropped, mut parked] = [const { Vec::new() }; 3];
         for (index, rows) in self.0.range(part.records.clone()) {
             for Earlier { id, has_record } in rows {
                 match part.batch.dispositions[*index] {
                     Disposition::Recorded(_) if *has_record => {}
+                    Disposition::Waiting if *has_record => parked.push(*id),
                     Disposition::Dropped if *has_record => dropped.push(*id),
                     _ => resolved.push(*id),
                 }
@@ -69,6 +72,7 @@ impl EarlierRows {
         }
         errors.resolve(resolved)?;
         errors.dismiss(dropped, "dropped by the policy when it was delivered again")?;
+        errors.dismiss(parked, "its record waits in another row")?;
         Ok(())
     }
 }

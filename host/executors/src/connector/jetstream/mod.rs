@@ -30,7 +30,7 @@ use self::broker::Broker;
 use self::earlier::EarlierRows;
 use self::fetcher::Fetched;
 pub(crate) use self::settings::JetStreamSettings;
-use crate::delivery::{Archive, Batch, Counts, Part, Progress, Provenance, Source, StreamSettings};
+use crate::delivery::{Archive, Counts, Next, Part, Progress, Provenance, Source, StreamSettings};
 use crate::error::Result;
 use crate::section::Section;
 
@@ -82,16 +82,16 @@ struct StreamSource {
 }
 
 impl Source for StreamSource {
-    fn next_batch(&mut self) -> Result<Option<Batch>> {
-        while !self.engine.is_shutting_down() {
-            let Some(next) = briefly(&self.runtime, self.broker.next()) else { continue };
-            let Some(Fetched { mut batch, oldest_redelivered }) = next else { break };
-            let find =
-                |since| EarlierRows::find(&self.engine.errors(), &self.table, &mut batch, since);
-            self.earlier = oldest_redelivered.map(find).transpose()?.unwrap_or_default();
-            return Ok(Some(batch));
+    fn next_batch(&mut self) -> Result<Next> {
+        if self.engine.is_shutting_down() {
+            return Ok(Next::End);
         }
-        Ok(None)
+        let Some(next) = briefly(&self.runtime, self.broker.next()) else { return Ok(Next::Idle) };
+        let Some(Fetched { mut batch, oldest_redelivered }) = next else { return Ok(Next::End) };
+        let find = |since| EarlierRows::find(&self.engine.errors(), &self.table, &mut batch, since);
+        self.earlier = oldest_redelivered.map(find).transpose()?.unwrap_or_default();
+        batch.is_late = oldest_redelivered.is_some();
+        Ok(Next::Batch(batch.into()))
     }
 
     fn close(self: Box<Self>) -> Result<()> {

@@ -11,7 +11,8 @@ use std::collections::BTreeMap;
 use super::refusal::{Refusal, RefusalKind, Reply};
 use crate::row::Status;
 use crate::status::{Counts, TableStatus, WriterStatus};
-use crate::store::database::{Amended, Change};
+use crate::store::change::Change;
+use crate::store::database::Amended;
 use crate::store::digest::{Digest, Group, Tally};
 use crate::store::entry::{Undecodable, decode, encode};
 use crate::store::id::IdRange;
@@ -110,10 +111,13 @@ fn freeze_query(query: Query) -> Result<frozen::Query, Unknown> {
         operators,
         from_position,
         newest_first,
+        spares_waiting: _,
     } = query;
     if !operators.is_empty() {
         return Err("it cannot choose rows by operator");
     }
+    // Such an owner has no waiting row.
+    let ids = if statuses.contains(&Status::Waiting) { IdRange::EMPTY } else { ids };
     let (ids, statuses) = (ids.convert(), statuses.convert());
     Ok(frozen::Query {
         ids,
@@ -158,6 +162,7 @@ fn freeze(change: Change) -> Result<frozen::Change, Unknown> {
         Change::Dismiss { note } => frozen::Change::Dismiss { note },
         Change::Correct { payload } => frozen::Change::Correct { payload },
         Change::FailAgain { entry, dropped } => frozen::Change::FailAgain { entry, dropped },
+        Change::Park { .. } | Change::Hasten {} => return Err("it has no waiting rows"),
         Change::Repair => return Err("it cannot mark a row as repaired"),
     })
 }
@@ -204,25 +209,32 @@ macro_rules! unchanged {
             }
         }
     };
-    (enum $from:ty => $to:ty, { $($variant:ident),+ $(,)? }) => {
-        impl Convert<$to> for $from {
-            fn convert(self) -> $to {
-                match self {
-                    $(Self::$variant => <$to>::$variant,)+
-                }
-            }
-        }
-    };
 }
 
-unchanged!(
-    enum Status {
-        Open,
-        Repaired,
-        Resolved,
-        Dismissed,
+impl Convert<Status> for frozen::Status {
+    fn convert(self) -> Status {
+        match self {
+            frozen::Status::Open => Status::Open,
+            frozen::Status::Repaired => Status::Repaired,
+            frozen::Status::Resolved => Status::Resolved,
+            frozen::Status::Dismissed => Status::Dismissed,
+        }
     }
-);
+}
+
+/// The release refuses a store that has waiting rows, so it asks about them only if it was reading
+/// already when the first one came.
+impl Convert<frozen::Status> for Status {
+    fn convert(self) -> frozen::Status {
+        match self {
+            Status::Open | Status::Waiting => frozen::Status::Open,
+            Status::Repaired => frozen::Status::Repaired,
+            Status::Resolved => frozen::Status::Resolved,
+            Status::Dismissed => frozen::Status::Dismissed,
+        }
+    }
+}
+
 unchanged!(struct IdRange { first, last });
 unchanged!(struct Digest { bytes; tallies });
 unchanged!(struct Group { table, code, columns; status });

@@ -17,9 +17,12 @@ use crate::error::Error;
 const VERSION: u64 = 1;
 const MARK: &str = "remand fleet table, version ";
 
-/// The fields of a row that the table has. A correction stays in its store.
+/// The fields of a row that the table has. A correction stays in its store, and so does a waiting
+/// row's place, which changes without the row.
 pub(super) fn fields() -> impl Iterator<Item = Field> {
-    Field::all().iter().copied().filter(|field| !field.name().starts_with("edited_"))
+    let stays =
+        |name: &str| name.starts_with("edited_") || ["next_attempt", "behind"].contains(&name);
+    Field::all().iter().copied().filter(move |field| !stays(field.name()))
 }
 
 /// The name and type of each column: a row's fields and the table's own, in the release's order.
