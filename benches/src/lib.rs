@@ -4,6 +4,8 @@
 mod catalog;
 mod decide;
 mod durable;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod load;
 mod parking;
 mod report;
@@ -34,7 +36,7 @@ pub trait Peers {
     fn sqlite(&self, dir: &Path, payloads: &[String]) -> Result<Duration>;
 }
 
-const BENCHMARKS: [(&str, Benchmark); 9] = [
+const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("decide", decide::run),
     ("durable", durable::run),
     ("load", |_| load::into_json_lines()),
@@ -44,6 +46,8 @@ const BENCHMARKS: [(&str, Benchmark); 9] = [
     ("startup", |_| load::startup()),
     ("tables", |_| scale::tables()),
     ("stream", |_| stream::run()),
+    #[cfg(feature = "kafka")]
+    ("kafka", |_| kafka::run()),
 ];
 
 /// Runs the benchmarks that the command line names, or all of them.
@@ -60,7 +64,7 @@ pub fn run(peers: &dyn Peers) -> Result<()> {
         return Err(format!("there is no benchmark `{unknown}`").into());
     }
     let mut figures = Vec::new();
-    for (name, run) in BENCHMARKS {
+    for &(name, run) in BENCHMARKS {
         if chosen.is_empty() || chosen.iter().any(|it| it == name) {
             eprintln!("== {name}");
             figures.extend(run(peers)?);

@@ -62,11 +62,12 @@ impl Attempts {
     }
 
     /// For sending a row's record through [`Parking`](crate::Parking), by an executor that applies
-    /// edits. A waiting row goes on from its last attempt, and an open one starts a replay.
+    /// edits. A waiting row goes on from its last attempt, and an open one starts a replay. A resolved
+    /// one is for a record that has come back as failed after all: its row waits or is open again.
     pub fn of(row: &Row) -> Attempts {
         let mut ticket = Ticket {
             row: Some((row.id, row.status)),
-            is_replay: row.parked.is_none() || row.context().replay,
+            is_replay: row.status == Status::Open || row.context().replay,
             is_redacted: row.redacted,
             ..Ticket::default()
         };
@@ -80,6 +81,18 @@ impl Attempts {
             }
         }
         Attempts { ticket: Some(Box::new(ticket)), ..attempts }
+    }
+
+    /// Goes on from attempts that were counted elsewhere, such as in a header of the record.
+    #[must_use]
+    pub fn after(self, failed: u32, elapsed: Duration) -> Attempts {
+        Attempts { failed, earlier: elapsed, since: Some(Instant::now()), ..self }
+    }
+
+    /// For a record that is sent on byte for byte, so that a policy's edits cannot be made.
+    #[must_use]
+    pub fn refusing_edits(self) -> Attempts {
+        Attempts { accepts_edits: false, ..self }
     }
 
     /// The edits that a parked record has had, in order, each a field and its raw value or null. Its

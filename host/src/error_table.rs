@@ -203,6 +203,11 @@ impl ErrorTable {
         self.amend(None, ids.into_iter().map(|id| (id, Change::Hasten {})))
     }
 
+    /// Makes those of these rows that are waiting open, which frees their keys. Returns how many.
+    pub fn give_up(&self, ids: impl IntoIterator<Item = RowId>) -> Result<u64> {
+        self.amend(None, ids.into_iter().map(|id| (id, Change::GiveUp {})))
+    }
+
     /// Stores corrected payloads beside the originals of open rows, and returns how many changed. A
     /// redacted row takes none.
     pub fn correct(&self, payloads: impl IntoIterator<Item = (RowId, Vec<u8>)>) -> Result<u64> {

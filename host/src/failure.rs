@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use remand_abi::{Class, Input, Pair};
 
+use crate::envelope::Envelope;
 use crate::text::{cut_bytes, cut_cow, cut_str, whole_characters};
 
 pub(crate) const MAX_NAME: usize = 256;
@@ -32,6 +33,7 @@ pub struct Failure<'a> {
     pub(crate) columns: Vec<Pair<'a>>,
     pub(crate) attributes: Vec<Pair<'a>>,
     pub(crate) origin: Option<Origin<'a>>,
+    pub(crate) envelope: Option<&'a Envelope>,
     pub(crate) is_only_copy: bool,
 }
 
@@ -65,18 +67,29 @@ pub struct Origin<'a> {
     pub(crate) source: &'a str,
     pub(crate) position: u64,
     pub(crate) is_stream: bool,
+    pub(crate) partition: Option<u32>,
 }
 
 impl<'a> Origin<'a> {
     /// The record starts on this physical line of `file`, counting from 1.
     #[inline]
     pub fn line(file: &'a str, line: u64) -> Origin<'a> {
-        Origin { source: cut_str(file, MAX_SOURCE), position: line, is_stream: false }
+        Origin {
+            source: cut_str(file, MAX_SOURCE),
+            position: line,
+            is_stream: false,
+            partition: None,
+        }
     }
 
     /// The record is this message of `stream`.
     pub fn sequence(stream: &'a str, sequence: u64) -> Origin<'a> {
         Origin { is_stream: true, ..Origin::line(stream, sequence) }
+    }
+
+    /// The record is at this offset of one partition of `topic`. A row gives it as its `sequence`.
+    pub fn offset(topic: &'a str, partition: u32, offset: u64) -> Origin<'a> {
+        Origin { partition: Some(partition), ..Origin::sequence(topic, offset) }
     }
 }
 
@@ -100,6 +113,7 @@ impl<'a> Failure<'a> {
             columns: Vec::new(),
             attributes: Vec::new(),
             origin: None,
+            envelope: None,
             is_only_copy: false,
         }
     }
@@ -205,6 +219,13 @@ impl<'a> Failure<'a> {
     #[inline]
     pub fn origin(mut self, origin: Origin<'a>) -> Self {
         self.origin = Some(origin);
+        self
+    }
+
+    /// The key and headers of the message that the record came in.
+    #[inline]
+    pub fn envelope(mut self, envelope: &'a Envelope) -> Self {
+        self.envelope = Some(envelope);
         self
     }
 

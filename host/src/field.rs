@@ -9,6 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use self::Reader::{Base64, Flag, Id, Json, Text, Time, U32, U64, Utf8};
+use crate::envelope::Header;
 use crate::row::{Column, Row};
 
 /// A new field goes at the end, as scripts may count on the order. The fleet's table needs a
@@ -49,6 +50,11 @@ static FIELDS: &[Field] = &[
     field("updated", Time(|row| row.updated)),
     field("next_attempt", Time(|row| row.next_attempt)),
     field("behind", Text(|row| row.behind.map(|id| id.to_string().into()))),
+    field("partition", U32(|row| row.partition)),
+    quoting("key", Utf8(|row| row.envelope.as_ref()?.key.as_deref())),
+    quoting("key_base64", Base64(|row| row.envelope.as_ref()?.key.as_deref())),
+    quoting("headers", Json(|row| Nested::Headers(headers(row)))),
+    quoting("encoded_base64", Text(|row| row.envelope.as_ref()?.encoded.as_deref().map(base64))),
 ];
 
 const fn field(name: &'static str, reader: Reader) -> Field {
@@ -118,6 +124,31 @@ enum Reader {
 enum Nested<'a> {
     Columns(&'a [Column]),
     Attributes(&'a BTreeMap<String, String>),
+    Headers(Vec<ShownHeader<'a>>),
+}
+
+#[derive(serde::Serialize)]
+struct ShownHeader<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    value: ShownValue<'a>,
+}
+
+#[derive(serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+enum ShownValue<'a> {
+    Value(Option<&'a str>),
+    ValueBase64(Cow<'a, str>),
+}
+
+fn headers(row: &Row) -> Vec<ShownHeader<'_>> {
+    let all = row.envelope.iter().flat_map(|envelope| &envelope.headers);
+    all.map(|Header { name, value }| {
+        let text =
+            value.as_deref().map(|it| str::from_utf8(it).map_err(|_| base64(it))).transpose();
+        ShownHeader { name, value: text.map_or_else(ShownValue::ValueBase64, ShownValue::Value) }
+    })
+    .collect()
 }
 
 impl Field {

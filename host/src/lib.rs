@@ -45,6 +45,7 @@ mod attempts;
 mod batch;
 mod config;
 mod engine;
+mod envelope;
 mod error;
 mod error_table;
 mod failure;
@@ -75,6 +76,7 @@ pub use config::{
     StoreConfig, TableConfig, WhenFull,
 };
 pub use engine::Engine;
+pub use envelope::{Envelope, Header};
 pub use error::Error;
 pub use error_table::{ErrorTable, Rows};
 pub use failure::{Context, Failure, Origin};

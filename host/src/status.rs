@@ -44,6 +44,8 @@ pub struct TableStatus {
     pub counts: Counts,
     /// The share of its error budget that is spent, if it has one. Past 1, it escalates.
     pub budget_used: Option<f64>,
+    /// How many records its source has yet to give, if its executor [says](crate::Table::report_lag).
+    pub lag: Option<u64>,
 }
 
 /// A table's counters.

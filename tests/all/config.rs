@@ -142,3 +142,11 @@ fn an_embedder_can_nest_the_config_in_its_own() {
         serde_json::from_str(r#"{"remand": {"defaults": {"policy": "builtin:drop"}}}"#).unwrap();
     assert_eq!(own.remand.explain("t").unwrap()[0].value, "builtin:drop");
 }
+
+#[cfg(not(feature = "kafka"))]
+#[test]
+fn a_command_without_kafka_says_how_to_get_it() {
+    let project =
+        crate::support::loader("", "source = { type = 'kafka', url_env = 'K', topic = 't' }");
+    project.run("consume t").exits(2).says("load.t.source").says("--features kafka");
+}

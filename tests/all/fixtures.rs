@@ -8,8 +8,12 @@ use remand_tests::{Finished, Project, repository};
 use crate::support::{Embedded, assert_has, bad, counts, numbers, texts};
 
 fn unpacked() -> Project {
+    of_format(1)
+}
+
+fn of_format(format: u32) -> Project {
     let (project, archive) =
-        (Project::empty(), repository().join("tests/fixtures/format-1.tar.gz"));
+        (Project::empty(), repository().join(format!("tests/fixtures/format-{format}.tar.gz")));
     Finished::of(project.program("tar").arg("-xzf").arg(archive)).exits(0);
     project
 }
@@ -26,6 +30,17 @@ fn its_unfinished_load_resumes_and_its_rows_replay() {
     assert_eq!(project.json("load t in.csv")["read"], 2);
     assert_eq!(project.json("replay t")["resolved"], 1);
     assert_eq!(numbers(&project.written(), "id"), [1, 2, 9, 10, 3]);
+}
+
+#[test]
+fn the_waiting_rows_of_format_2_are_sent_in_order_with_their_edits() {
+    let project = of_format(2);
+    assert_eq!(texts(&project.errors("--status waiting"), "payload"), ["1,ann,x", "3,ann,1"]);
+    project.json("load t in.csv --wait");
+    assert_eq!(
+        (numbers(&project.written(), "id"), numbers(&project.written(), "amount")),
+        (vec![2, 1, 3], vec![1, 7, 1])
+    );
 }
 
 #[test]

@@ -258,3 +258,12 @@ fn a_credentials_file_logs_a_worker_in_to_its_account() {
     // The stream belongs to another account, and only a client that is in can be told so.
     project.run("consume t").exits(2).says("the stream `ORDERS`");
 }
+
+#[test]
+fn until_idle_ends_a_worker_once_it_has_caught_up() {
+    let nats = Nats::new(1);
+    nats.publish(messages(1..=5000, |id| id == 50));
+    let project = consumer(&nats, "", "");
+    assert_eq!(project.start("worker", "consume t --until-idle 1ms").wait().code(), Some(0));
+    assert_eq!((project.written().len(), nats.outstanding(CONSUMER)), (4999, Some(0)));
+}

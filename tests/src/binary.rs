@@ -24,6 +24,7 @@ fn build() -> PathBuf {
         .args(
             "test --quiet --no-run --workspace --exclude remand-benches --test version".split(' '),
         )
+        .args(cfg!(feature = "kafka").then_some("--features=remand-cli/kafka,remand-tests/kafka"))
         .args([OsStr::new("--profile"), profile.unwrap_or(OsStr::new("test"))])
         .args([OsStr::new("--target-dir"), profile_dir.with_file_name("").as_os_str()]);
     // Cargo set these for this test, and some build scripts run again when they change.

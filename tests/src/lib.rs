@@ -1,6 +1,8 @@
 //! Real servers on loopback and scratch projects, for the tests and the benchmarks.
 
 mod binary;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 pub mod manual;
 mod nats;
 pub mod pgbouncer;

@@ -33,7 +33,8 @@ pub fn follow_pages_that_need(needed: Needs) {
     chosen.iter().for_each(|page| follow(page));
 }
 
-fn follow(page: &str) {
+/// Does all that one page says.
+pub fn follow(page: &str) {
     let mut project = Project::empty();
     for name in ["orders.csv", "remand.toml"] {
         fs::copy(repository().join("docs/quickstart").join(name), project.path(name)).unwrap();
@@ -47,7 +48,11 @@ fn follow(page: &str) {
             }
             ("toml", _) => {
                 project.write("block.toml", body);
-                project.run("--config block.toml check no-table").exits(0);
+                let checked = project.run("--config block.toml check no-table");
+                // The tests of Kafka run those pages again.
+                if cfg!(feature = "kafka") || !checked.err.contains("built without Kafka") {
+                    checked.exits(0);
+                }
             }
             ("sh", _) => {
                 for command in body.lines().filter_map(|line| line.strip_prefix("remand ")) {

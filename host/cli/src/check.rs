@@ -26,9 +26,10 @@ impl Check {
         if out.wants_json {
             return out.json(&serde_json::json!({ "tables": tables }));
         }
-        for Checked { table, sink, settings, is_stray } in tables {
+        for Checked { table, source, sink, settings, is_stray } in tables {
+            let from = source.map(|source| format!(", from {source}")).unwrap_or_default();
             out.line(match sink {
-                Some(sink) => format!("{table}, into {sink}"),
+                Some(sink) => format!("{table}{from}, into {sink}"),
                 None if is_stray => format!("{table}, which no `[load]` section names"),
                 None => table,
             })?;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::Args;
 use remand::{RowId, Status};
@@ -51,7 +52,7 @@ pub(crate) struct Load {
     job: JobArgs,
 }
 
-/// Work on a table's JetStream stream until stopped
+/// Work on a table's Kafka topic or JetStream stream until stopped
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  remand consume orders --worker a --metrics-listen 127.0.0.1:9464"
@@ -62,6 +63,9 @@ pub(crate) struct Consume {
     /// This worker's name; workers that share a store need one each [default: the table's]
     #[arg(long, value_name = "NAME")]
     worker: Option<String>,
+    /// Stop once it has caught up and nothing has come for this long, such as 5s
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    until_idle: Option<Duration>,
     #[command(flatten)]
     job: JobArgs,
 }
@@ -144,6 +148,7 @@ impl Consume {
         let request = ConsumeRequest {
             table: &self.table,
             worker: self.worker.as_deref(),
+            until_idle: self.until_idle,
             job: self.job.name.as_deref().unwrap_or_default(),
             with_causes: !out.wants_json,
         };

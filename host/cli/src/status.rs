@@ -82,6 +82,7 @@ fn running_rows(table: &TableStatus) -> Vec<(&'static str, String)> {
             table.budget_used.map_or("none".into(), |used| format!("{:.0}% spent", 100.0 * used)),
         ),
     ];
+    rows.extend(table.lag.map(|lag| ("lag", format!("{lag} messages"))));
     rows.extend(table.shadow.iter().map(|shadow| {
         (
             "shadow",

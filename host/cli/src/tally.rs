@@ -79,8 +79,7 @@ pub(crate) fn report_replay(
     let mut reported = out.report(report, text);
     if !out.wants_json && *failed > 0 {
         let causes = report.failed_because.iter();
-        let causes =
-            causes.map(|((code, column), rows)| (*rows, (*code).to_owned(), column.clone()));
+        let causes = causes.map(|((code, column), rows)| (*rows, code.clone(), column.clone()));
         reported = reported.and_then(|()| list_top_causes(out, causes));
     }
     for (why, count) in &report.skipped_because {

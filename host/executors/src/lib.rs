@@ -5,6 +5,11 @@
 //! keeps one or both of those contracts. A [`Pipeline`] joins them as the config says, and `replay`
 //! sends error rows through the same loop.
 
+#![cfg_attr(
+    not(feature = "kafka"),
+    allow(dead_code, unused_imports, reason = "parts of the contracts are Kafka's alone")
+)]
+
 mod connector;
 mod delivery;
 mod error;

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use remand::{Config, Size};
-use remand_formats::Settings;
+use remand::{Config, Engine, Row, Size};
+use remand_formats::{Messages, Settings};
 use serde::Deserialize;
 use serde::de::{self, DeserializeOwned, IgnoredAny};
 use serde_aux::serde_introspection::serde_introspect;
 
-use crate::connector::{AnySink, AnyStream};
-use crate::delivery::{SinkSettings, StreamSettings};
+use crate::connector::{AnyDeadLetters, AnySink, AnyStream};
+use crate::delivery::{DeadLetterSettings, Job, Mode, SinkSettings, StreamSettings};
 use crate::error::Result;
-use crate::section::Section;
+use crate::section::{RegistrySettings, Section};
 
 const MAX_RECORD: u64 = 256 << 20;
 const MAX_BATCH: usize = 1_000_000;
@@ -23,6 +23,7 @@ pub struct Pipeline {
     pub(crate) section: Section,
     pub(crate) sink: Box<dyn SinkSettings>,
     pub(crate) stream: Option<Box<dyn StreamSettings>>,
+    dead_letters: Option<Box<dyn DeadLetterSettings>>,
 }
 
 /// The keys of a section that are not its format's.
@@ -31,8 +32,11 @@ struct Ends {
     max_record: Option<Size>,
     batch_size: Option<usize>,
     order_key: Option<Vec<String>>,
-    sink: AnySink,
+    format: Option<String>,
+    schema_registry: Option<RegistrySettings>,
+    sink: Option<AnySink>,
     source: Option<AnyStream>,
+    dead_letters: Option<AnyDeadLetters>,
 }
 
 impl Pipeline {
@@ -68,17 +72,49 @@ impl Pipeline {
         config: &Config,
         table: &str,
         mut format: Settings,
-        Ends { max_record, batch_size, order_key, sink, source }: Ends,
+        ends: Ends,
     ) -> Result<Pipeline, (String, String)> {
-        let (sink, stream) = (sink.settings(), source.map(AnyStream::settings));
-        format.max_record = max_record.map_or(format.max_record, Size::bytes);
-        if !(1..=MAX_RECORD).contains(&format.max_record) {
-            return Err(("max_record".into(), "expected 1 B to 256 MiB".into()));
-        } else if batch_size.is_some_and(|it| !(1..=MAX_BATCH).contains(&it)) {
-            return Err(("batch_size".into(), "expected 1 to 1,000,000".into()));
+        let Ends { max_record, batch_size, order_key, schema_registry: registry, .. } = ends;
+        let wrong = |key: &str, problem: &str| Err((key.to_owned(), problem.to_owned()));
+        let stream = ends.source.map(AnyStream::settings);
+        let sink = match (ends.sink, stream.as_ref().and_then(|it| it.own_sink())) {
+            (Some(sink), None) => sink.settings(),
+            (None, Some(own)) => own,
+            (None, None) => {
+                return wrong(
+                    "sink",
+                    "is not set; expected such as { type = \"jsonl\", path = \"out.jsonl\" }",
+                );
+            }
+            (Some(_), Some(_)) => {
+                return wrong("sink", "dead letters go to their `retry_topic`; leave the sink out");
+            }
+        };
+        format.messages = stream.as_ref().map_or(Messages::None, |it| it.messages());
+        if registry.is_some() && format.messages != Messages::Kafka {
+            return wrong("schema_registry", "is for a source of type \"kafka\"");
+        } else if registry.is_none() && ends.format.as_deref() == Some("avro") {
+            return wrong(
+                "format",
+                "Avro needs a Kafka source, and schema_registry = { url_env = \"…\" }",
+            );
         }
-        format.complete(stream.is_some())?;
+        let unless_set =
+            if format.messages == Messages::Opaque { MAX_RECORD } else { format.max_record };
+        format.max_record = max_record.map_or(unless_set, Size::bytes);
+        if !(1..=MAX_RECORD).contains(&format.max_record) {
+            return wrong("max_record", "expected 1 B to 256 MiB");
+        } else if batch_size.is_some_and(|it| !(1..=MAX_BATCH).contains(&it)) {
+            return wrong("batch_size", "expected 1 to 1,000,000");
+        }
+        format.complete()?;
         let upsert = sink.fit(&mut format)?;
+        if format.has_change_events() && upsert.is_none() {
+            return wrong(
+                "envelope",
+                "change events update and delete rows, so the sink needs a `key`",
+            );
+        }
         let column = |name: &String| {
             let problem = || ("order_key".into(), format!("`{name}` is not among the columns"));
             format.columns.iter().position(|column| column.name == *name).ok_or_else(problem)
@@ -94,9 +130,31 @@ impl Pipeline {
             upsert,
             format: Arc::new(format),
             batch_size,
-            has_stream: stream.is_some(),
+            is_sink_shared: sink.is_shared(),
+            registry,
         };
-        Ok(Pipeline { section, sink, stream })
+        let dead_letters = ends.dead_letters.map(AnyDeadLetters::settings);
+        Ok(Pipeline { section, sink, stream, dead_letters })
+    }
+
+    /// Error rows give `name` as their job, and `operator` as their operator.
+    pub(crate) fn job<'a>(
+        &'a self,
+        engine: &'a Engine,
+        mode: Mode,
+        name: &'a str,
+        operator: &'static str,
+    ) -> Result<Job<'a>> {
+        let Pipeline { section, sink, stream, dead_letters } = self;
+        let mut job = Job::start(engine, section, &**sink, mode, name, operator)?;
+        job.framing = stream.as_ref().map_or(Ok(None), |it| it.framing(section))?;
+        job.dead_letters = dead_letters.as_ref().map(|it| it.open(section, engine)).transpose()?;
+        Ok(job)
+    }
+
+    /// The rows whose messages a worker will read again.
+    pub(crate) fn uncommitted(&self, job: &mut Job<'_>) -> Result<Vec<Row>> {
+        self.stream.as_ref().map_or(Ok(Vec::new()), |stream| stream.uncommitted(job))
     }
 
     /// The table's name.
@@ -111,7 +169,16 @@ impl Pipeline {
 
     /// Verifies the sink as far as that changes nothing, and describes it.
     pub fn check_sink(&self) -> Result<String> {
-        self.sink.check(&self.section)
+        let sink = self.sink.check(&self.section)?;
+        let letters = self.dead_letters.as_ref().map(|it| it.check(&self.section)).transpose()?;
+        Ok(letters
+            .into_iter()
+            .fold(sink, |sink, letters| format!("{sink}, with dead letters to {letters}")))
+    }
+
+    /// The same for the source, if it is one that can be checked.
+    pub fn check_source(&self) -> Result<Option<String>> {
+        self.stream.as_ref().map_or(Ok(None), |stream| stream.check(&self.section))
     }
 }
 

@@ -1,16 +1,16 @@
 //! The jobs that read new records: `load` and `consume`. Both take up due rows as they go.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::time::Duration;
 
 use remand::Engine;
-use remand_formats::Layout;
+use remand_formats::{Layout, Messages};
 
 use crate::connector::file::{self, InputFile, LoadOptions, Watcher};
 use crate::delivery::{Counts, Job, Mode, Provenance, drain};
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
-use crate::replay::Due;
+use crate::replay::{DEAD_LETTERS, Due};
 
 /// How a job went.
 #[derive(Debug)]
@@ -34,16 +34,21 @@ impl Loaded {
 /// Loads `files` in order; `-` is standard input.
 pub fn load(
     engine: &Engine,
-    Pipeline { section, sink, .. }: &Pipeline,
+    pipeline @ Pipeline { section, sink, .. }: &Pipeline,
     files: &[PathBuf],
     options: LoadOptions<'_>,
     watcher: &mut dyn Watcher,
 ) -> Result<Loaded> {
+    if section.format.messages == Messages::Opaque {
+        return Err(
+            section.error("source", "a table of dead letters loads no files; use `consume`")
+        );
+    }
     // A mistyped name is better found before the first file is loaded.
     files.iter().try_for_each(|path| InputFile::check(path, sink.file(section)))?;
-    let mut job = Job::start(engine, section, &**sink, Mode::Write, options.job, "load")?;
+    let mut job = pipeline.job(engine, Mode::Write, options.job, "load")?;
     let result = Due::start(&mut job).and_then(|mut due| {
-        file::load(&mut job, files, options, watcher, &mut |job| due.take_up(job))?;
+        file::load(&mut job, files, options, watcher, &mut |job, source| due.take_up(job, source))?;
         due.finish(&mut job)?;
         if options.wait && job.parking.waiting() > 0 {
             watcher.note(&format!("staying for the waiting rows ({})", job.parking.waiting()));
@@ -54,21 +59,36 @@ pub fn load(
     Ok(Loaded::of(&job, result))
 }
 
-/// Consumes the table's stream until the engine shuts down, which is no error, or something stops the
+/// Consumes the table's stream until the engine shuts down, which is no error, until it has been
+/// idle for so long, or until something stops the
 /// worker.
-pub fn consume(engine: &Engine, pipeline: &Pipeline, name: &str) -> Result<Loaded> {
-    let Pipeline { section, sink, stream } = pipeline;
+pub fn consume(
+    engine: &Engine,
+    pipeline: &Pipeline,
+    name: &str,
+    until_idle: Option<Duration>,
+) -> Result<Loaded> {
+    let Pipeline { section, stream, .. } = pipeline;
     let unset =
         "is not set; expected { type = \"jetstream\", url_env = \"NATS_URL\", stream = \"…\" }";
     let stream = stream.as_ref().ok_or_else(|| section.error("source", unset))?;
-    let mut job = Job::start(engine, section, &**sink, Mode::Write, name, "consume")?;
+    let operator =
+        if section.format.messages == Messages::Opaque { DEAD_LETTERS } else { "consume" };
+    let mut job = pipeline.job(engine, Mode::Write, name, operator)?;
     let decoder = section.decoder(Layout::of_messages(&section.format))?;
-    let from = Provenance { decoder, source: stream.name().into(), is_stream: true, reading: None };
-    let Some(mut source) = stream.open(section, engine, Arc::new(from))? else {
+    let from = Provenance {
+        decoder,
+        source: stream.name().into(),
+        is_stream: true,
+        reading: None,
+        group: None,
+    };
+    let Some(mut source) = stream.open(&mut job, from)? else {
         return Ok(Loaded::of(&job, Ok(())));
     };
-    let ended = Due::start(&mut job)
-        .and_then(|mut due| drain(&mut job, &mut *source, &mut |job| due.take_up(job)));
+    let ended = Due::start(&mut job).and_then(|mut due| {
+        drain(&mut job, &mut *source, &mut |job, source| due.take_up(job, source), until_idle)
+    });
     let ended = match ended {
         Err(Error::Engine(remand::Error::Shutdown)) => Ok(()),
         other => other,

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use remand::{Config, Engine, ErrorTable};
-use remand_formats::{Decoder, Layout, Settings};
+use remand_formats::{Decoder, Layout, Messages, Settings};
+use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
+use crate::url::UrlVariable;
 
 #[derive(Debug)]
 pub(crate) struct Section {
@@ -19,7 +21,16 @@ pub(crate) struct Section {
     pub(crate) order_key: Vec<usize>,
     /// Whether the config names them, and so counts on that order.
     pub(crate) demands_order: bool,
-    pub(crate) has_stream: bool,
+    /// Whether all workers see the same checkpoints and entries in the sink.
+    pub(crate) is_sink_shared: bool,
+    pub(crate) registry: Option<RegistrySettings>,
+}
+
+/// The `schema_registry` of a section.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RegistrySettings {
+    pub(crate) url_env: UrlVariable,
 }
 
 /// The columns, by their index, by which a record takes the place of a row in the sink.
@@ -36,9 +47,24 @@ impl Section {
         self.upsert.iter().flat_map(|it| it.key.iter().chain(&it.version)).copied().collect()
     }
 
+    /// Whether a record can delete a row of the sink.
+    pub(crate) fn can_delete(&self) -> bool {
+        self.upsert.is_some()
+            && (self.format.messages == Messages::Kafka || self.format.has_change_events())
+    }
+
+    /// Dead letters have each failed already, and each is put to the policy.
+    pub(crate) fn orders_by_message_key(&self) -> bool {
+        self.order_key.is_empty() && self.format.messages == Messages::Kafka
+    }
+
     /// The writers that can have the table's rows. To open all the others would take seconds.
     pub(crate) fn errors(&self, engine: &Engine) -> ErrorTable {
-        if self.has_stream { engine.errors() } else { engine.errors().of_writer(&self.table) }
+        if self.format.messages != Messages::None {
+            engine.errors()
+        } else {
+            engine.errors().of_writer(&self.table)
+        }
     }
 
     /// Stands for the table where its name would not do as a file's.

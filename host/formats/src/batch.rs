@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::decode::{Decoder, Edit};
+use crate::decode::{Body, Decoder, Edit};
 use crate::read::{HeldRecords, Whole};
 use crate::rejection::{Rejected, Rejection, Rejections};
 use crate::values::{Row, RowStart, Values};
@@ -23,9 +23,19 @@ pub struct Batch {
 #[derive(Debug)]
 struct Slot {
     original: Range<usize>,
+    /// If so, `original` is its key.
+    is_tombstone: bool,
     whole: Option<Box<Whole>>,
     /// Its place in `values`, or else in `rejections`.
     decoded: Result<RowStart, usize>,
+}
+
+impl Slot {
+    #[inline]
+    fn body<'a>(&self, originals: &'a [u8]) -> Body<'a> {
+        let bytes = &originals[self.original.clone()];
+        if self.is_tombstone { Body::KeyOfTombstone(bytes) } else { Body::Value(bytes) }
+    }
 }
 
 /// The rows of some of a batch's records.
@@ -61,7 +71,7 @@ impl Batch {
         let mut batch = Batch::new(decoder);
         batch.slots.reserve(records.count());
         batch.values.text.reserve(records.text_bytes());
-        batch.values.lengths.reserve(records.count() * batch.decoder.columns().len());
+        batch.values.lengths.reserve(records.count() * batch.decoder.width());
         move || {
             let (mut start, mut scratch) = (0, String::new());
             for record in records.iter() {
@@ -75,9 +85,24 @@ impl Batch {
 
     /// Adds a record that came by itself.
     pub fn push(&mut self, record: &[u8]) {
-        let decoded = self.decoder.decode(record, &[], &mut self.values);
-        self.originals.extend_from_slice(record);
-        self.add(self.originals.len() - record.len()..self.originals.len(), None, decoded);
+        self.push_body(Body::Value(record));
+    }
+
+    /// Adds a message whose value is null, by its key. Its [`original`](Self::original) is empty.
+    pub fn push_tombstone(&mut self, key: &[u8]) {
+        self.push_body(Body::KeyOfTombstone(key));
+    }
+
+    fn push_body(&mut self, body: Body<'_>) {
+        let (Body::Value(bytes) | Body::KeyOfTombstone(bytes)) = body;
+        let decoded = self.decoder.decode(body, &[], &mut self.values);
+        self.originals.extend_from_slice(bytes);
+        self.slots.push(Slot {
+            original: self.originals.len() - bytes.len()..self.originals.len(),
+            is_tombstone: matches!(body, Body::KeyOfTombstone(_)),
+            whole: None,
+            decoded: decoded.map_err(|why| self.rejections.push(&why)),
+        });
     }
 
     /// Moves the records of a later batch, which has no edits yet, to the end of this one.
@@ -85,17 +110,22 @@ impl Batch {
         let (bytes, values) = (self.originals.len(), self.values.append(later.values));
         let rejections = self.rejections.append(later.rejections);
         self.originals.extend(later.originals);
-        self.slots.extend(later.slots.into_iter().map(|Slot { original, whole, decoded }| Slot {
-            original: original.start + bytes..original.end + bytes,
-            decoded: decoded.map(|row| row.after(values)).map_err(|index| index + rejections),
-            whole,
+        self.slots.extend(later.slots.into_iter().map(|slot| Slot {
+            original: slot.original.start + bytes..slot.original.end + bytes,
+            decoded: slot.decoded.map(|row| row.after(values)).map_err(|index| index + rejections),
+            ..slot
         }));
     }
 
     #[inline]
     fn add(&mut self, at: Range<usize>, whole: Option<Whole>, row: Result<RowStart, Rejection>) {
         let decoded = row.map_err(|why| self.rejections.push(&why));
-        self.slots.push(Slot { original: at, whole: whole.map(Box::new), decoded });
+        self.slots.push(Slot {
+            original: at,
+            is_tombstone: false,
+            whole: whole.map(Box::new),
+            decoded,
+        });
     }
 
     /// Decodes a record afresh, after its earlier edits and these: each a column and its new value.
@@ -106,8 +136,7 @@ impl Batch {
             edits.push(Edit { column: column.to_owned(), value: value.map(str::to_owned) });
         }
         if slot.whole.is_none() {
-            let record = &self.originals[slot.original.clone()];
-            let decoded = self.decoder.decode(record, edits, &mut self.values);
+            let decoded = self.decoder.decode(slot.body(&self.originals), edits, &mut self.values);
             slot.decoded = decoded.map_err(|why| self.rejections.push(&why));
         }
     }
@@ -125,7 +154,20 @@ impl Batch {
     /// A record as it came, or its start if it was too large to keep.
     #[inline]
     pub fn original(&self, index: usize) -> &[u8] {
-        &self.originals[self.slots[index].original.clone()]
+        match self.slots[index].body(&self.originals) {
+            Body::Value(record) => record,
+            Body::KeyOfTombstone(_) => &[],
+        }
+    }
+
+    /// The named columns that are declared, each with its raw value in a record.
+    pub fn raw_values(&self, index: usize, names: &[String]) -> Vec<(String, String)> {
+        self.decoder.raw_values(self.slots[index].body(&self.originals), names)
+    }
+
+    /// The [`shape`](crate::shape) of a record's row, unless that is whole.
+    pub fn shape(&self, index: usize) -> Option<&str> {
+        self.row(index)?.nth(self.decoder.columns().len())?
     }
 
     /// What is known of all of a record that was too large to keep.
@@ -146,7 +188,7 @@ impl Batch {
 
     #[inline]
     fn row(&self, index: usize) -> Option<Row<'_>> {
-        Some(self.values.row(self.slots[index].decoded.ok()?, self.decoder.columns().len()))
+        Some(self.values.row(self.slots[index].decoded.ok()?, self.decoder.width()))
     }
 
     /// Why a record has no row.
@@ -178,7 +220,8 @@ impl Batch {
             return columns.iter().map(|at| row.clone().nth(*at)?.map(str::to_owned)).collect();
         }
         let edits = self.edits.get(&index).map_or(&[][..], Vec::as_slice);
-        let key = || self.decoder.edited_key(self.original(index), edits, columns);
+        let key =
+            || self.decoder.edited_key(self.slots[index].body(&self.originals), edits, columns);
         self.whole(index).is_none().then(key)?
     }
 }

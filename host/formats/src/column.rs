@@ -7,6 +7,8 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 
 const MAX_PRECISION: u32 = 1000;
+/// The format of a decimal that is its digits as one integer, in base64.
+pub(crate) const UNSCALED: &str = "unscaled";
 
 /// One of a table's `columns`.
 #[derive(Debug, Clone, Deserialize)]
@@ -69,14 +71,25 @@ impl Column {
         self.from.as_deref().unwrap_or(&self.name)
     }
 
+    /// How a change event without a schema spells this decimal, if the config says.
+    pub(crate) fn decimal_format(&self) -> Option<&str> {
+        match (self.kind, &self.formats[..]) {
+            (ColumnType::Decimal { .. }, [only]) if [UNSCALED, "text"].contains(&&**only) => {
+                Some(only)
+            }
+            _ => None,
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<(), String> {
         let is_time =
             matches!(self.kind, ColumnType::Date | ColumnType::Timestamp | ColumnType::TimestampTz);
+        let has_time_format = !self.formats.is_empty() && self.decimal_format().is_none();
         let decimal = self.decimal_separator.unwrap_or('.');
         let problem = if self.name.is_empty() {
             "its name is empty"
-        } else if !is_time && (!self.formats.is_empty() || self.first_year.is_some()) {
-            "format and first_year are for date, timestamp and timestamptz"
+        } else if !is_time && (has_time_format || self.first_year.is_some()) {
+            "format and first_year are for date, timestamp and timestamptz; a decimal's format may be \"unscaled\" or \"text\""
         } else if self.timezone.is_some() && self.kind != ColumnType::TimestampTz {
             "timezone is for timestamptz"
         } else if self.first_year.is_some_and(|year| !(1..=9900).contains(&year)) {

@@ -12,6 +12,9 @@ use crate::rejection::Rejection;
 const MAX_DEPTH: usize = 128;
 pub(crate) const TOO_DEEP: &str = "it is nested more than 128 levels deep";
 
+/// An object's keys, each with its value as JSON.
+pub(crate) type Entries<'a> = Vec<(Cow<'a, str>, &'a str)>;
+
 /// The contents of a JSON string.
 pub(crate) fn string(json: &str) -> Option<Cow<'_, str>> {
     match json.contains('\\') {
@@ -21,7 +24,7 @@ pub(crate) fn string(json: &str) -> Option<Cow<'_, str>> {
 }
 
 /// The keys and values of a record that is one sound object.
-pub(crate) fn entries(record: &str) -> Result<Vec<(Cow<'_, str>, &str)>, Rejection> {
+pub(crate) fn entries(record: &str) -> Result<Entries<'_>, Rejection> {
     let syntax = |error: serde_json::Error| {
         Rejection::new(
             "parse.syntax",
@@ -32,7 +35,7 @@ pub(crate) fn entries(record: &str) -> Result<Vec<(Cow<'_, str>, &str)>, Rejecti
         serde_json::from_str::<IgnoredAny>(record).map_err(syntax)?;
         return Err(Rejection::new("parse.not_object", "it is JSON, but no object"));
     }
-    let Entries(entries) = serde_json::from_str(record).map_err(syntax)?;
+    let Object(entries) = serde_json::from_str(record).map_err(syntax)?;
     if is_too_deep(record) {
         return Err(Rejection::new("parse.too_deep", TOO_DEEP));
     }
@@ -66,19 +69,19 @@ pub(crate) fn is_too_deep(json: &str) -> bool {
     depth > MAX_DEPTH
 }
 
-struct Entries<'a>(Vec<(Cow<'a, str>, &'a str)>);
+struct Object<'a>(Entries<'a>);
 
 /// Borrows where it can, which a bare `Cow` never does.
 #[derive(Deserialize)]
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
-impl<'de> Deserialize<'de> for Entries<'de> {
+impl<'de> Deserialize<'de> for Object<'de> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_map(Entries(Vec::with_capacity(8)))
+        from.deserialize_map(Object(Vec::with_capacity(8)))
     }
 }
 
-impl<'de> Visitor<'de> for Entries<'de> {
+impl<'de> Visitor<'de> for Object<'de> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -30,12 +30,48 @@ pub struct Settings {
     thousands_separator: Option<char>,
     /// In the order of a row's values.
     pub columns: Vec<Column>,
+    pub(crate) envelope: Option<ChangeFormat>,
+    /// What its records are, beside those of files.
+    #[serde(skip)]
+    pub messages: Messages,
+    /// Set if a record may delete a row, or change a part of it.
+    #[serde(skip)]
+    pub changes: Option<Changes>,
     /// The bytes past which a record is rejected, and only its start is kept.
     #[serde(skip)]
     pub max_record: u64,
     /// The values that are refused for the sake of whoever takes the rows.
     #[serde(skip)]
     pub unkept: Unkept,
+}
+
+/// What a table's stream carries.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Messages {
+    /// It has no stream.
+    #[default]
+    None,
+    /// JSON objects.
+    Plain,
+    /// JSON objects, perhaps in Kafka Connect's wrapper, and tombstones.
+    Kafka,
+    /// Bytes that are passed on as they are, and have no columns.
+    Opaque,
+}
+
+/// Gives each row a last value, its [`shape`](crate::shape).
+#[derive(Debug, Clone, Default)]
+pub struct Changes {
+    /// The columns that name the row to change.
+    pub key: Vec<usize>,
+    /// Whether a column that a record does not mention stays as it is, or becomes null.
+    pub keeps_absent: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ChangeFormat {
+    Debezium,
 }
 
 impl Default for Settings {
@@ -57,6 +93,9 @@ impl Default for Settings {
             decimal_separator: None,
             thousands_separator: None,
             columns: Vec::new(),
+            envelope: None,
+            messages: Messages::None,
+            changes: None,
             max_record: 1 << 20,
             unkept: Unkept::default(),
         }
@@ -65,10 +104,15 @@ impl Default for Settings {
 
 impl Settings {
     /// Hands the table's separators down to its columns. Fails with a key and what is wrong with it.
-    pub fn complete(&mut self, has_messages: bool) -> Result<(), (String, String)> {
+    pub fn complete(&mut self) -> Result<(), (String, String)> {
         let wrong = |key: &str, problem: &str| Err((key.to_owned(), problem.to_owned()));
-        if self.columns.is_empty() {
+        let has_messages = self.messages != Messages::None;
+        if self.messages == Messages::Opaque && !self.columns.is_empty() {
+            return wrong("columns", "dead letters are sent on as they are; leave the columns out");
+        } else if self.messages != Messages::Opaque && self.columns.is_empty() {
             return wrong("columns", "declare at least one column");
+        } else if self.has_change_events() && self.format == Some(Format::Csv) {
+            return wrong("envelope", "change events are JSON or Avro");
         } else if self.delimiter.is_some_and(|it| Some(it.0) == self.quote.0) {
             return wrong("delimiter", "is also the quote");
         } else if has_messages && self.format == Some(Format::Csv) {
@@ -82,10 +126,16 @@ impl Settings {
             }
             column.decimal_separator = column.decimal_separator.or(self.decimal_separator);
             column.thousands_separator = column.thousands_separator.or(self.thousands_separator);
-            let formats = || column.formats.iter().try_for_each(|format| check_format(format));
+            let of_times = column.formats.iter().filter(|_| column.decimal_format().is_none());
+            let formats = || of_times.clone().try_for_each(|format| check_format(format));
             column.check().and_then(|()| formats()).map_err(|problem| (key, problem))?;
         }
         Ok(())
+    }
+
+    /// Whether its records are Debezium's.
+    pub fn has_change_events(&self) -> bool {
+        self.envelope.is_some()
     }
 
     /// The index of a declared column.
@@ -98,6 +148,8 @@ impl Settings {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Format {
     Csv,
+    /// Avro has become JSON by the time that it is decoded.
+    #[serde(alias = "avro")]
     Jsonl,
 }
 

@@ -4,6 +4,16 @@
 /// Stands for a length. No record is as long.
 const NULL: u32 = u32::MAX;
 
+/// The last value of each row, in a table that takes [`Changes`](crate::Changes). It is null for a
+/// whole row. Otherwise it is [`DELETE`](shape::DELETE), or has one character for each column.
+pub mod shape {
+    /// The row with this key is to be deleted.
+    pub const DELETE: &str = "delete";
+    /// The record does not mention this column, which is to stay as it is.
+    pub const ABSENT: char = '-';
+    pub(crate) const PRESENT: char = '+';
+}
+
 /// Rows of values, end to end.
 #[derive(Debug, Default)]
 pub(crate) struct Values {

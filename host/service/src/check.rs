@@ -14,6 +14,8 @@ pub struct Checked {
     pub table: String,
     /// Its sink in words, if it has a `[load]` section.
     pub sink: Option<String>,
+    /// Its source in words, if that was checked.
+    pub source: Option<String>,
     /// Every setting, and where it comes from.
     pub settings: Vec<Setting>,
     /// Other tables are loaded, and this one is not. It may be an embedder's, or a misspelling.
@@ -39,9 +41,10 @@ impl Service {
         }
         let check = |table: String| {
             let pipeline = pipelines.iter().find(|it| it.table() == table);
+            let source = pipeline.map_or(Ok(None), Pipeline::check_source)?;
             let sink = pipeline.map(Pipeline::check_sink).transpose()?;
             let is_stray = sink.is_none() && !pipelines.is_empty() && !table.contains('*');
-            Ok(Checked { settings: config.explain(&table)?, table, sink, is_stray })
+            Ok(Checked { settings: config.explain(&table)?, table, source, sink, is_stray })
         };
         tables.into_iter().map(check).collect()
     }

@@ -15,7 +15,7 @@ pub enum Chosen {
     /// Each is an id, or enough of its start.
     Ids(Vec<String>),
     /// All that match.
-    Matching(Filter),
+    Matching(Box<Filter>),
 }
 
 impl Service {

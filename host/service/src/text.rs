@@ -13,7 +13,10 @@ pub fn utc(time: SystemTime) -> String {
 pub fn place(row: &Row) -> String {
     match (&row.source, row.line, row.sequence) {
         (Some(file), Some(line), _) => format!("{file}:{line}"),
-        (Some(stream), _, Some(sequence)) => format!("{stream}#{sequence}"),
+        (Some(stream), _, Some(sequence)) => match row.partition {
+            Some(partition) => format!("{stream}/{partition}#{sequence}"),
+            None => format!("{stream}#{sequence}"),
+        },
         _ => "-".into(),
     }
 }

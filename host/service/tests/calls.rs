@@ -33,6 +33,7 @@ impl Project {
         Project { dir, service }
     }
 
+    #[expect(clippy::result_large_err, reason = "it passes on what the service returns")]
     fn load(&self, table: &str, caller: &mut Caller) -> Result<Ended<Tally>> {
         let files = [self.dir.path().join("orders.csv")];
         let request =

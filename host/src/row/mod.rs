@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use crate::store::{Parked, id_millis};
 use crate::text::hex;
-use crate::{Context, Failure, Origin};
+use crate::{Context, Envelope, Failure, Origin};
 
 /// A row's key: a UUIDv7, so ids sort by time and need no coordination.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -62,7 +62,8 @@ impl FromStr for RowId {
     }
 }
 
-/// Where a row stands. Only a row that is open or waiting ever changes.
+/// Where a row stands. A row changes while it is open or waiting, or if its record
+/// [comes back](crate::Attempts::of).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -81,10 +82,6 @@ pub enum Status {
 }
 
 impl Status {
-    pub(crate) fn is_final(self) -> bool {
-        !matches!(self, Status::Open | Status::Waiting)
-    }
-
     /// The word used in JSON and SQL.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -155,8 +152,12 @@ pub struct Row {
     pub source: Option<String>,
     /// The physical line of a file on which it starts.
     pub line: Option<u64>,
-    /// Its sequence number in a stream.
+    /// Its sequence number in a stream, or its offset in a partition.
     pub sequence: Option<u64>,
+    /// That partition.
+    pub partition: Option<u32>,
+    /// The key and headers of its message.
+    pub envelope: Option<Envelope>,
     /// The record's bytes: exactly the original ones unless `truncated` or `redacted`.
     pub payload: Option<Vec<u8>>,
     /// The length of the whole original.
@@ -198,9 +199,14 @@ pub struct Row {
 }
 
 impl Row {
-    /// The whole original record, if the row holds it.
+    /// The whole original record, if the row holds it. A tombstone's is empty.
     pub fn whole_payload(&self) -> Option<&[u8]> {
-        self.payload.as_deref().filter(|_| !self.truncated && !self.redacted)
+        self.kept_payload().filter(|_| !self.truncated && !self.redacted)
+    }
+
+    fn kept_payload(&self) -> Option<&[u8]> {
+        let is_tombstone = self.envelope.as_ref().is_some_and(|it| it.is_tombstone);
+        self.payload.as_deref().or(is_tombstone.then_some(&[]))
     }
 
     /// The record to send again: its correction, or else the whole original.
@@ -225,13 +231,15 @@ impl Row {
             .stage(&self.stage)
             .job(self.job.as_deref().unwrap_or_default())
             .operator(self.operator.as_deref().unwrap_or_default());
-        if self.payload.is_some() || self.redacted {
+        if self.kept_payload().is_some() || self.redacted {
             let kept = self.payload.as_deref().unwrap_or_default();
             failure = failure.payload_prefix(kept, self.payload_len, self.sha256_of_whole);
         }
         let source = self.source.as_deref().unwrap_or_default();
         let line = self.line.map(|line| Origin::line(source, line));
         failure.origin = line.or(self.sequence.map(|sequence| Origin::sequence(source, sequence)));
+        failure.origin.iter_mut().for_each(|origin| origin.partition = self.partition);
+        failure.envelope = self.envelope.as_ref();
         failure.columns.extend(self.columns.iter().map(|column| Pair {
             name: column.name.as_str().into(),
             value: column.value.as_deref().unwrap_or_default().into(),

@@ -1,5 +1,6 @@
 //! A row from and to the form in which it is stored, by us or by an embedder.
 
+use std::borrow::Cow;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use remand_abi::Pair;
@@ -8,7 +9,7 @@ use super::{Column, Row, RowId};
 use crate::error::Error;
 use crate::failure::{Context, Failure};
 use crate::saved::Kind;
-use crate::store::{Bytes, Change, Entry, LastFailure, Record, State};
+use crate::store::{Bytes, Change, Entry, LastFailure, Message, Record, State};
 use crate::text::hex;
 
 impl Row {
@@ -29,7 +30,7 @@ impl Row {
         changed.then(|| Row::new(self.id.key(), &entry))
     }
 
-    fn entry(&self) -> Entry<'_> {
+    pub(crate) fn entry(&self) -> Entry<'_> {
         let Failure { job, operator, origin, mut columns, attributes, .. } = self.failure();
         // A policy is told that a withheld value is cut, and the row is not.
         columns
@@ -44,7 +45,7 @@ impl Row {
             source: self.source.as_deref().unwrap_or_default(),
             is_stream: self.sequence.is_some(),
             position: origin.map(|origin| origin.position),
-            payload: self.payload.as_deref().map(Bytes),
+            payload: self.kept_payload().map(Bytes),
             payload_len: self.payload_len,
             sha256: self.sha256_of_whole.as_ref().map(|sha256| Bytes(sha256)),
             truncated: self.truncated,
@@ -78,7 +79,8 @@ impl Row {
             note: self.note.as_deref().unwrap_or_default(),
             edited_payload: self.edited_payload.as_deref().map(Bytes),
         };
-        Entry { record, failure, state, parked: self.parked.as_deref().cloned() }
+        let message = Message::new(self.partition, self.envelope.as_ref().map(Cow::Borrowed));
+        Entry { record, failure, state, parked: self.parked.as_deref().cloned(), message }
     }
 
     pub(crate) fn new(id: u128, entry: &Entry<'_>) -> Row {
@@ -88,7 +90,9 @@ impl Row {
             value: (!entry.failure.values_withheld).then(|| pair.value.to_string()),
             truncated: pair.cut,
         };
-        let Entry { record, failure, state, parked } = entry;
+        let Entry { record, failure, state, parked, message } = entry;
+        let envelope = message.as_ref().and_then(|it| it.envelope.as_deref());
+        let is_tombstone = envelope.is_some_and(|it| it.is_tombstone);
         let time = |ms| UNIX_EPOCH.checked_add(Duration::from_millis(ms));
         Row {
             id: RowId::from_key(id),
@@ -109,7 +113,9 @@ impl Row {
             source: name(record.source),
             line: record.position.filter(|_| !record.is_stream),
             sequence: record.position.filter(|_| record.is_stream),
-            payload: record.payload.map(|bytes| bytes.0.to_vec()),
+            partition: message.as_ref().and_then(|it| it.partition),
+            envelope: envelope.cloned(),
+            payload: record.payload.filter(|_| !is_tombstone).map(|bytes| bytes.0.to_vec()),
             payload_len: record.payload_len,
             truncated: record.truncated,
             redacted: record.redacted,

@@ -33,6 +33,10 @@ pub(crate) enum Change {
         #[serde(with = "serde_bytes")]
         entry: Vec<u8>,
     },
+    /// The record of a resolved row has failed after all. The row changes as a waiting one would.
+    Return(Box<Change>),
+    /// Makes a waiting row open.
+    GiveUp {},
     /// Makes a waiting row due.
     Hasten {},
     /// Only a row's own writer does this, so it never crosses a socket.
@@ -51,9 +55,14 @@ impl Change {
         let (state, now) = (&mut row.state, now_millis());
         let is_replay = state.status == Open;
         match (self, state.status) {
-            (_, Repaired | Resolved | Dismissed)
+            (Change::Return(change), Resolved) => {
+                state.status = Waiting;
+                return change.apply(row, sha256, wall_lead_ms);
+            }
+            (Change::Return(_), _)
+            | (_, Repaired | Resolved | Dismissed)
             | (Change::Correct { .. } | Change::Repair, Waiting)
-            | (Change::Hasten {}, Open) => return Ok(false),
+            | (Change::GiveUp {} | Change::Hasten {}, Open) => return Ok(false),
             // A correction, or a waiting record, holds what the redaction took out.
             (Change::Correct { .. } | Change::Park { .. }, _) if row.record.redacted => {
                 return Ok(false);
@@ -64,6 +73,7 @@ impl Change {
                 state.status = Resolved;
                 state.replays = state.replays.saturating_add(u32::from(*replayed && is_replay));
             }
+            (Change::GiveUp {}, _) => state.status = Open,
             (Change::Repair, _) => {
                 state.status = Repaired;
                 return Ok(true);
@@ -72,9 +82,10 @@ impl Change {
                 let again = Entry::decode(entry)?;
                 if again.record.redacted {
                     redact(&mut row.record, again.record.payload, sha256);
-                    state.edited_payload = None;
+                    (state.edited_payload, row.message) = (None, again.message);
                 } else if !is_replay && again.record.truncated && state.edited_payload.is_none() {
                     take_payload(&mut row.record, &again.record);
+                    row.message = again.message;
                 }
                 row.failure = again.failure;
                 state.replays = state.replays.saturating_add(is_replay.into());
@@ -85,7 +96,7 @@ impl Change {
                 };
             }
             (Change::Park { entry }, _) => {
-                let Entry { record, failure, parked, .. } = Entry::decode(entry)?;
+                let Entry { record, failure, parked, message, .. } = Entry::decode(entry)?;
                 let mut parked = parked.ok_or(Undecodable)?;
                 parked.shift(wall_lead_ms.saturating_neg());
                 if let Some(before) = &row.parked {
@@ -93,6 +104,7 @@ impl Change {
                 }
                 if row.record.truncated && state.edited_payload.is_none() {
                     take_payload(&mut row.record, &record);
+                    row.message = message;
                 }
                 (row.failure, row.parked, state.status) = (failure, Some(parked), Waiting);
                 state.replays = state.replays.saturating_add(is_replay.into());

@@ -6,17 +6,45 @@ use std::borrow::Cow;
 use remand_abi::{Class, DecisionKind, Pair, Severity};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::Status;
+use crate::{Envelope, Status};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// It ends with the last of its optional parts that is there, so most rows are as in format 1.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 pub(crate) struct Entry<'a> {
     #[serde(borrow)]
     pub(crate) record: Record<'a>,
     pub(crate) failure: LastFailure<'a>,
     pub(crate) state: State<'a>,
-    /// There exactly while the status is `waiting`. Other rows end before it, as in format 1.
-    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "unless_at_end")]
+    /// There exactly while the status is `waiting`.
+    #[serde(deserialize_with = "unless_at_end")]
     pub(crate) parked: Option<Parked>,
+    #[serde(deserialize_with = "unless_at_end")]
+    pub(crate) message: Option<Message<'a>>,
+}
+
+/// What a record from a broker has beside its payload.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Message<'a> {
+    pub(crate) partition: Option<u32>,
+    pub(crate) envelope: Option<Cow<'a, Envelope>>,
+}
+
+impl<'a> Message<'a> {
+    #[inline]
+    pub(crate) fn new(partition: Option<u32>, envelope: Option<Cow<'a, Envelope>>) -> Option<Self> {
+        (partition.is_some() || envelope.is_some()).then_some(Message { partition, envelope })
+    }
+}
+
+impl Serialize for Entry<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let Entry { record, failure, state, parked, message } = self;
+        match (parked, message) {
+            (None, None) => (record, failure, state).serialize(to),
+            (_, None) => (record, failure, state, parked).serialize(to),
+            _ => (record, failure, state, parked, message).serialize(to),
+        }
+    }
 }
 
 /// What never changes. An absent name is empty.
@@ -98,7 +126,9 @@ impl Parked {
 }
 
 /// postcard cannot say whether more follows. [`Entry::decode`] finds what this lets through.
-fn unless_at_end<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Parked>, D::Error> {
+fn unless_at_end<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
     Ok(Option::deserialize(from).unwrap_or(None))
 }
 

@@ -30,7 +30,7 @@ pub(crate) use change::Change;
 pub(crate) use database::{Amended, Outbox};
 pub(crate) use digest::Digest;
 pub(crate) use directory::{StoreDir, WriterDir};
-pub(crate) use entry::{Bytes, Entry, LastFailure, Parked, Record, State};
+pub(crate) use entry::{Bytes, Entry, LastFailure, Message, Parked, Record, State};
 pub(crate) use id::{IdRange, Ids, id_millis, id_tick, now_millis};
 pub(crate) use link::Link;
 pub(crate) use pack::Pack;

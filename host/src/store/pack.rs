@@ -181,6 +181,7 @@ mod tests {
             },
             state: State::new(Status::Repaired),
             parked: None,
+            message: None,
         }
     }
 

@@ -1,6 +1,9 @@
 //! A filter, as the store applies it to rows and to digests.
 
 use remand_abi::matches_pattern;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::digest::{Digest, Group};
@@ -36,6 +39,11 @@ pub(crate) struct Query {
     /// The owner sets this by itself.
     #[serde(skip)]
     pub(crate) spares_waiting: bool,
+    /// Only a writer's own process asks for this, and for the very rows below.
+    #[serde(skip)]
+    pub(crate) partition: Option<u32>,
+    #[serde(skip)]
+    pub(crate) only: Option<Arc<BTreeSet<u128>>>,
 }
 
 impl Query {
@@ -44,7 +52,9 @@ impl Query {
     }
 
     pub(super) fn matches(&self, frame: &Frame<'_>) -> Result<bool, Undecodable> {
-        if !self.ids.contains(frame.id) {
+        if !self.ids.contains(frame.id)
+            || self.only.as_ref().is_some_and(|ids| !ids.contains(&frame.id))
+        {
             return Ok(false);
         }
         let entry = frame.entry()?;
@@ -53,6 +63,9 @@ impl Query {
         Ok(self.admits(record.table, failure.code, entry.state.status, columns)
             && self.sources.iter().all(|source| source == record.source)
             && self.operators.iter().all(|operator| operator == record.operator)
+            && self.partition.is_none_or(|wanted| {
+                entry.message.as_ref().is_some_and(|it| it.partition == Some(wanted))
+            })
             && self.from_position.is_none_or(|first| record.position >= Some(first)))
     }
 
@@ -76,7 +89,8 @@ impl Query {
 
     /// The counts of the matching rows, if the digest alone can tell.
     pub(super) fn count(&self, digest: &Digest) -> Option<Digest> {
-        if !self.sources.is_empty() || !self.operators.is_empty() || self.from_position.is_some() {
+        let needs_rows = self.from_position.is_some() || self.only.is_some();
+        if needs_rows || !self.sources.is_empty() || !self.operators.is_empty() {
             return None;
         }
         let mut matching = Digest::default();

@@ -1,5 +1,6 @@
 //! The handle of a table.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use crate::guard::Spent;
 use crate::profile::{ActiveProfile, Profile};
 use crate::services::Services;
 use crate::store::{IdRange, Query, Wait};
-use crate::{Attempts, Failure, Fault, Mark, Origin, Outcome, Retry, TableStatus};
+use crate::{Attempts, Failure, Fault, Mark, Origin, Outcome, Retry, RowId, TableStatus};
 
 /// The handle through which an executor reports one table's failures.
 ///
@@ -198,8 +199,27 @@ impl Table {
             tables: vec![self.name().to_owned()],
             sources: from.iter().map(|from| from.source.to_owned()).collect(),
             from_position: from.map(|from| from.position),
+            partition: from.and_then(|from| from.partition),
             ..Query::default()
         })
+    }
+
+    /// Removes these rows of this engine's writer, whatever their status, as [`rewind`](Self::rewind)
+    /// does: their records are read again, here or elsewhere. Returns how many there were.
+    pub fn take_back(&self, rows: impl IntoIterator<Item = RowId>) -> Result<u64> {
+        let only: BTreeSet<_> = rows.into_iter().map(RowId::key).collect();
+        let Some((&first, &last)) = only.first().zip(only.last()) else { return Ok(0) };
+        self.0.services.writer()?.rewind(Query {
+            ids: IdRange { first, last },
+            tables: vec![self.name().to_owned()],
+            only: Some(Arc::new(only)),
+            ..Query::default()
+        })
+    }
+
+    /// Says how many records the table's source has yet to give, for its status and its metrics.
+    pub fn report_lag(&self, records: u64) {
+        self.0.desk.telemetry.report_lag(records);
     }
 
     /// The table's policy, counters and budget.
@@ -212,6 +232,7 @@ impl Table {
             shadow: active.shadow.as_ref().map(|shadow| shadow.loaded.name.clone()),
             counts: self.0.desk.ledger.counts(),
             budget_used: self.0.desk.ledger.budget_used(&active.rules.budget),
+            lag: self.0.desk.telemetry.lag(),
         }
     }
 }

@@ -10,9 +10,9 @@ use crate::failure::MAX_MESSAGE;
 use crate::guard::Action;
 use crate::profile::ActiveProfile;
 use crate::services::Services;
-use crate::store::{Bytes, Entry, LastFailure, Parked, Record, State, Wait};
+use crate::store::{Bytes, Entry, LastFailure, Message, Parked, Record, State, Wait};
 use crate::text::{cut_bytes, cut_str};
-use crate::{Context, Failure, Fault, RowId, Status};
+use crate::{Context, Envelope, Failure, Fault, RowId, Status};
 
 const MAX_REASON: usize = 1024;
 const WITHHELD: &str = "(withheld)";
@@ -117,7 +117,13 @@ impl Verdict<'_> {
             reason: &reason,
             fault: fault.as_deref(),
         };
-        take(&Entry { record, failure: last, state: State::new(status), parked: None })
+        let envelope = failure.envelope.map(|whole| match (redacted, truncated) {
+            (true, _) => Cow::Owned(whole.redacted()),
+            (_, true) => Cow::Owned(Envelope { encoded: None, ..whole.clone() }),
+            _ => Cow::Borrowed(whole),
+        });
+        let message = Message::new(failure.origin.and_then(|origin| origin.partition), envelope);
+        take(&Entry { record, failure: last, state: State::new(status), parked: None, message })
     }
 
     /// Queues the row in the store. `wait` is then what its caller has to wait for.

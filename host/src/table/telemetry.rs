@@ -37,6 +37,7 @@ pub(crate) fn describe_metrics() {
     describe_gauge!("remand_store_bytes", "The size of this writer's rows, which max_size limits.");
     describe_gauge!("remand_waiting_rows", "Rows that wait for their next attempt, or their turn.");
     describe_gauge!("remand_waiting_oldest_seconds", "The age of the oldest of them.");
+    describe_gauge!("remand_source_lag_records", "Records that the source has yet to give.");
     describe_gauge!("remand_forward_lag_rows", "Rows and changes that wait to be forwarded.");
     describe_counter!("remand_forward_failures_total", "Deliveries that the target did not take.");
     counter!("remand_store_evicted_total").increment(0);
@@ -50,6 +51,7 @@ pub(super) struct Telemetry {
     counters: OnceLock<Counters>,
     /// Sorted by code, then by outcome. Most tables have one or two, too few for a map's first node.
     failures: Mutex<Vec<(Box<str>, [Counter; 4])>>,
+    lag: Mutex<Option<u64>>,
     notices: Throttle,
     warnings: Throttle,
 }
@@ -87,6 +89,7 @@ impl Telemetry {
         Counters::register(&label);
         Telemetry {
             label,
+            lag: Mutex::new(None),
             decision_time: OnceLock::new(),
             budget_used: OnceLock::new(),
             counters: OnceLock::new(),
@@ -120,6 +123,15 @@ impl Telemetry {
     pub(super) fn waiting(&self, rows: u64, oldest: Duration) {
         gauge!("remand_waiting_rows", "table" => self.label.clone()).set(rows as f64);
         gauge!("remand_waiting_oldest_seconds", "table" => self.label.clone()).set(oldest);
+    }
+
+    pub(super) fn report_lag(&self, records: u64) {
+        *self.lag.lock() = Some(records);
+        gauge!("remand_source_lag_records", "table" => self.label.clone()).set(records as f64);
+    }
+
+    pub(super) fn lag(&self) -> Option<u64> {
+        *self.lag.lock()
     }
 
     pub(super) fn repaired(&self, records: u64) {

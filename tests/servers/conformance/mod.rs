@@ -13,12 +13,14 @@ mod sink;
 mod sinks;
 mod source;
 mod sources;
+#[cfg(feature = "kafka")]
+mod topic;
 mod trial;
 
 /// Makes a test named `SOURCE::SINK` for each pair.
 macro_rules! pairs {
-    (sources { $($name:ident: $source:expr,)* } sinks $sinks:tt) => {
-        $(mod $name {
+    (sources { $($(#[$only:meta])? $name:ident: $source:expr,)* } sinks $sinks:tt) => {
+        $($(#[$only])? mod $name {
             use super::*;
             pairs!($source => $sinks);
         })*
@@ -36,6 +38,8 @@ pairs! {
         file: sources::File,
         standard_input: sources::StandardInput::default(),
         jetstream: sources::JetStream::start(),
+        #[cfg(feature = "kafka")]
+        kafka: topic::Topic::start(),
         replay: sources::Replay,
     }
     sinks {

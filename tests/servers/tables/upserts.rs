@@ -1,6 +1,7 @@
 //! An upsert counts as written only what the table holds, or holds a newer version of.
 
 use remand_tests::Postgres;
+use remand_tests::support::texts;
 
 use super::{COLUMNS, UPSERT, load, load_all, names, project, trigger};
 
@@ -89,4 +90,23 @@ fn a_replay_finds_the_keys_that_the_table_has_among_keys_that_its_type_refuses()
             assert_eq!(counts, [5, 2, 3], "{column}: {replay}");
         }
     }
+}
+
+#[test]
+fn with_absent_keep_a_column_that_a_record_does_not_mention_stays_or_gets_its_default() {
+    let server = Postgres::new();
+    let table = "CREATE TABLE orders (id int PRIMARY KEY, name text NOT NULL DEFAULT 'it''s new', amount numeric CHECK (amount > 0))";
+    let records = [
+        r#"{"id":1,"name":"red"}"#,
+        r#"{"id":1,"amount":5}"#,
+        r#"{"id":2,"amount":6}"#,
+        r#"{"id":1,"amount":-1}"#,
+        r#"{"id":2,"amount":null}"#,
+        r#"{"name":"keyless"}"#,
+    ];
+    let project = project(&server, table, &format!("{UPSERT}, absent = 'keep'"));
+    project.write("in.jsonl", records.join("\n"));
+    project.json("load t in.jsonl");
+    assert_eq!(server.sql("TABLE orders ORDER BY id"), "1|red|5\n2|it's new|");
+    assert_eq!(texts(&project.errors(""), "code"), ["cast.null", "sink.check"]);
 }

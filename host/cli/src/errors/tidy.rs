@@ -59,7 +59,7 @@ impl Choice {
     fn chosen(self) -> Result<Chosen> {
         match (self.ids.is_empty(), self.selection.is_everything() && !self.all) {
             (false, true) => Ok(Chosen::Ids(self.ids)),
-            (true, false) => Ok(Chosen::Matching(self.selection.filter())),
+            (true, false) => Ok(Chosen::Matching(self.selection.filter().into())),
             _ => Err(Exit::Usage("choose the rows either by id, or with filters or --all".into())),
         }
     }

@@ -153,6 +153,17 @@ impl Show {
         fields.extend(
             row.attributes.iter().map(|(key, value)| ("attribute", format!("{key} = {value}"))),
         );
+        if let Some(message) = &row.envelope {
+            let shown =
+                |bytes: &Option<Vec<u8>>| bytes.as_deref().map_or("(null)".into(), bytes_as_text);
+            fields.push(("key", shown(&message.key)));
+            fields.extend(
+                message
+                    .headers
+                    .iter()
+                    .map(|it| ("header", format!("{} = {}", it.name, shown(&it.value)))),
+            );
+        }
         fields.extend([
             ("policy", format!("{} ({:.12})", row.policy, row.policy_sha256)),
             (
@@ -181,6 +192,7 @@ fn what_was_kept(row: &Row) -> String {
         Some(start) if row.truncated => {
             format!("the first {} of {whole}", Size::from(start.len() as u64))
         }
+        None if row.envelope.is_some() => "a tombstone, which has no value".into(),
         _ => String::new(),
     }
 }

@@ -43,7 +43,7 @@ fn the_columns_are_the_fields_of_a_rows_json() {
     for (key, expected) in in_json.as_object().unwrap() {
         let value = &in_sql[name(key)];
         match &**key {
-            "columns" | "attributes" => {
+            "columns" | "attributes" | "headers" => {
                 assert_eq!(&value.as_str().unwrap().parse::<Value>().unwrap(), expected);
             }
             "time" => {

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use remand::{Attempts, Class, Edit, Failure, Origin, Row, RowId, Status};
+use remand::{Attempts, Class, Edit, Failure, Origin, RowId};
 use remand_formats::Decoder;
 
+use super::envelope::{Envelope, Fault, Place};
 use super::reading;
 use super::sink_error::SinkFailure;
 use crate::section::Section;
@@ -22,16 +23,12 @@ pub(crate) struct Provenance {
     pub(crate) source: String,
     pub(crate) is_stream: bool,
     pub(crate) reading: Option<String>,
+    /// The consumer group, if its waiting records are kept in the sink and follow their partition.
+    pub(crate) group: Option<String>,
 }
 
-/// What is known of a record beside its bytes.
-#[derive(Debug)]
-pub(crate) struct Envelope {
-    /// The line or sequence number.
-    pub(crate) position: u64,
-    /// The error row from which it was read back.
-    pub(crate) row: Option<RowId>,
-}
+/// The attribute that names [`Provenance::group`] in a row.
+pub(crate) const GROUP: &str = "remand.group";
 
 /// Where a batch's records come from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,7 +69,8 @@ pub(crate) struct Batch {
     pub(crate) envelopes: Vec<Envelope>,
     pub(crate) dispositions: Vec<Disposition>,
     /// Of the records that have failed, here or before they were read back.
-    pub(super) attempts: BTreeMap<usize, Attempts>,
+    pub(crate) attempts: BTreeMap<usize, Attempts>,
+    pub(crate) faults: BTreeMap<usize, Fault>,
     /// What the sink said of the records that it refused, with their values in its columns.
     refusals: BTreeMap<usize, (SinkFailure, Vec<(String, String)>)>,
 }
@@ -88,8 +86,7 @@ impl Batch {
         records: remand_formats::Batch,
         positions: impl IntoIterator<Item = u64>,
     ) -> Batch {
-        let envelopes: Vec<_> =
-            positions.into_iter().map(|position| Envelope { position, row: None }).collect();
+        let envelopes: Vec<_> = positions.into_iter().map(Envelope::at).collect();
         Batch {
             from: Arc::clone(from),
             kind: Kind::New,
@@ -97,31 +94,36 @@ impl Batch {
             is_only_copy: from.is_stream,
             dispositions: vec![Disposition::NotReached; envelopes.len()],
             attempts: BTreeMap::new(),
+            faults: BTreeMap::new(),
             refusals: BTreeMap::new(),
             records,
             envelopes,
         }
     }
 
+    /// Of a tombstone, `record` is the key.
     pub(crate) fn push(&mut self, record: &[u8], envelope: Envelope) {
-        self.records.push(record);
+        match envelope.parts().is_some_and(|parts| parts.is_tombstone) {
+            true => self.records.push_tombstone(record),
+            false => self.records.push(record),
+        }
         self.envelopes.push(envelope);
         self.dispositions.push(Disposition::NotReached);
     }
 
-    /// Adds the record of an open or waiting row, with the attempts and edits that it has had.
-    pub(crate) fn push_row(&mut self, record: &[u8], position: u64, row: &Row) {
-        let (index, attempts) = (self.len(), Attempts::of(row));
-        self.kind = if row.status == Status::Waiting { Kind::Due } else { Kind::Replayed };
-        self.push(&self.from.decoder.as_text(record), Envelope { position, row: Some(row.id) });
-        if attempts.edits().next().is_some() {
-            self.records.edit(index, attempts.edits());
-        }
-        self.attempts.insert(index, attempts);
-    }
-
     pub(crate) fn len(&self) -> usize {
         self.envelopes.len()
+    }
+
+    /// The rows from which those of these records were read back whose disposition is `chosen`.
+    pub(super) fn rows(
+        &self,
+        among: Range<usize>,
+        chosen: fn(Disposition) -> bool,
+    ) -> impl Iterator<Item = RowId> {
+        among
+            .filter(move |at| chosen(self.dispositions[*at]))
+            .filter_map(|at| self.envelopes[at].row)
     }
 
     /// How many records had their turn, and were not left waiting behind another.
@@ -134,12 +136,17 @@ impl Batch {
 
     /// Whether a record has a row that waits for the sink.
     pub(super) fn is_ready(&self, index: usize) -> bool {
-        self.dispositions[index] == Disposition::NotReached && !self.records.is_rejected(index)
+        self.dispositions[index] == Disposition::NotReached && !self.has_failed(index)
     }
 
-    /// Whether a record did not decode, and waits for its policy.
+    /// Whether a record did not decode or came as failed, and waits for its policy.
     pub(super) fn is_rejected(&self, index: usize) -> bool {
-        self.records.is_rejected(index) && self.dispositions[index] == Disposition::NotReached
+        self.has_failed(index) && self.dispositions[index] == Disposition::NotReached
+    }
+
+    #[inline]
+    fn has_failed(&self, index: usize) -> bool {
+        self.records.is_rejected(index) || self.faults.contains_key(&index)
     }
 
     /// Those of these records that are ready after edits.
@@ -148,13 +155,16 @@ impl Batch {
     }
 
     pub(super) fn refuse(&mut self, index: usize, why: SinkFailure) {
-        let values = self.from.decoder.raw_values(self.records.original(index), &why.columns);
+        let values = self.records.raw_values(index, &why.columns);
         self.refusals.insert(index, (why, values));
     }
 
     /// Decodes a record afresh for its next attempt.
     pub(super) fn retry(&mut self, index: usize, edits: &[Edit]) {
         self.refusals.remove(&index);
+        if self.faults.get(&index).is_some_and(|fault| !fault.outlasts_retry) {
+            self.faults.remove(&index);
+        }
         self.records.edit(index, edits.iter().map(|edit| (edit.field(), edit.value())));
     }
 
@@ -166,17 +176,35 @@ impl Batch {
         of: &Section,
         room: &'r mut Vec<u8>,
     ) -> Option<&'r [u8]> {
-        (!of.order_key.is_empty()).then(|| self.records.key_bytes(index, &of.order_key, room))?
+        match self.envelopes[index].parts() {
+            _ if !of.order_key.is_empty() => self.records.key_bytes(index, &of.order_key, room),
+            Some(parts) if of.orders_by_message_key() => {
+                room.clone_from(parts.key.as_ref()?);
+                Some(room)
+            }
+            _ => None,
+        }
     }
 
+    /// Where a record was read.
     pub(super) fn origin(&self, index: usize) -> Option<Origin<'_>> {
-        let origin = if self.from.is_stream { Origin::sequence } else { Origin::line };
-        Some(origin(&self.from.source, self.envelopes.get(index)?.position))
+        Some(self.envelopes.get(index)?.origin(&self.from.source, self.from.is_stream))
+    }
+
+    /// Where a message was first read.
+    pub(crate) fn first_place(&self, index: usize) -> Option<Place<'_>> {
+        let Envelope { position, message, .. } = &self.envelopes[index];
+        let (message, topic) = (message.as_ref()?, self.from.source.as_str().into());
+        let here = Place { topic, partition: message.partition, offset: *position };
+        Some(message.first_place.clone().unwrap_or(here))
     }
 
     /// Why a record did not decode, or why the sink refused it.
     pub(crate) fn failure(&self, index: usize) -> Option<Failure<'_>> {
         let with_column = |failure, (name, value)| Failure::column(failure, name, value);
+        if let Some(fault) = self.faults.get(&index) {
+            return Some(self.describe(index, fault.failure()));
+        }
         let failure = match self.records.rejection(index) {
             Some(why) => {
                 let failure = Failure::new(Class::Data, why.code, why.message).stage("parse");
@@ -191,7 +219,10 @@ impl Batch {
     }
 
     /// The code of a record's [`failure`](Self::failure), and its first bad column.
-    pub(crate) fn kind_of_failure(&self, index: usize) -> Option<(&'static str, Option<&str>)> {
+    pub(crate) fn kind_of_failure(&self, index: usize) -> Option<(&str, Option<&str>)> {
+        if let Some(fault) = self.faults.get(&index) {
+            return Some((&fault.code, None));
+        }
         match self.records.rejection(index) {
             Some(why) => Some((why.code, why.columns().next().map(|(name, _)| name))),
             None => {
@@ -213,6 +244,13 @@ impl Batch {
         if let Some(reading) = &self.from.reading {
             failure = failure.attribute(reading::ATTRIBUTE, reading);
         }
-        self.origin(index).into_iter().fold(failure, Failure::origin)
+        if let Some(group) = &self.from.group {
+            failure = failure.attribute(GROUP, group);
+        }
+        let message = self.envelopes[index].message.as_deref();
+        let moved = message.and_then(|it| it.first_place.as_ref());
+        let moved = moved.map(|it| Origin::offset(&it.topic, it.partition, it.offset));
+        let failure = message.map(|it| &it.parts).into_iter().fold(failure, Failure::envelope);
+        moved.or_else(|| self.origin(index)).into_iter().fold(failure, Failure::origin)
     }
 }

@@ -19,6 +19,9 @@ pub(crate) struct Followup {
     /// Rows that a replay would put over a later record of their key.
     #[serde(skip_serializing_if = "Set::is_empty")]
     pub(crate) outdated: Set,
+    /// Waiting rows of which the sink no longer has a copy, and that are to be open.
+    #[serde(skip_serializing_if = "Set::is_empty")]
+    pub(crate) given_up: Set,
 }
 
 impl Followup {
@@ -27,6 +30,7 @@ impl Followup {
         if !self.repaired.is_empty() {
             table.confirm_repairs(self.repaired.rows())?;
         }
+        errors.give_up(self.given_up.rows())?;
         self.dismiss_outdated(errors)
     }
 

@@ -1,13 +1,18 @@
 //! One run of a table's pipeline: what lasts from batch to batch, and what is done about outages.
 
+use std::ops::Range;
+
 use remand::{
-    Attempts, Engine, ErrorTable, Failure, Filter, Origin, Outcome, Parking, Retry, RowId, Status,
-    Table,
+    Attempts, Engine, ErrorTable, Failure, Filter, Header, Origin, Outcome, Parking, Retry, RowId,
+    Shelf, Status, Table,
 };
+use remand_formats::Messages;
 
 use super::batch::{Batch, Disposition, Kind};
 use super::counts::Counts;
 use super::cursor::PartSize;
+use super::dead_letters::{self, DeadLetters};
+use super::framing::{Framing, Opened, Side};
 use super::keys::OpenKeys;
 use super::sink::{Mode, Sink, SinkSettings};
 use super::sink_error::SinkError;
@@ -24,6 +29,8 @@ pub(crate) struct Job<'a> {
     pub(crate) parking: Parking,
     /// The row of the first record that this job read and parked.
     pub(super) first_parked: Option<RowId>,
+    pub(crate) framing: Option<Box<dyn Framing>>,
+    pub(crate) dead_letters: Option<Box<dyn DeadLetters>>,
     pub(super) sink: Box<dyn Sink>,
     pub(super) open_keys: Option<OpenKeys<'a>>,
     pub(super) part_size: PartSize,
@@ -35,6 +42,11 @@ pub(crate) struct Job<'a> {
 
 pub(crate) fn check_shutdown(engine: &Engine) -> Result<()> {
     if engine.is_shutting_down() { Err(remand::Error::Shutdown.into()) } else { Ok(()) }
+}
+
+/// Where jobs keep their locks and ids. It has its name from the first that did.
+pub(crate) fn job_shelf(engine: &Engine) -> Shelf {
+    engine.errors().shelf("replays")
 }
 
 impl<'a> Job<'a> {
@@ -49,7 +61,12 @@ impl<'a> Job<'a> {
     ) -> Result<Job<'a>> {
         let table = engine.table(&section.table)?;
         Ok(Job {
-            parking: table.parking(),
+            parking: match section.format.messages {
+                Messages::Opaque => table.parking().always(),
+                _ => table.parking(),
+            },
+            framing: None,
+            dead_letters: None,
             first_parked: None,
             table,
             sink: sink.open(section, mode, engine)?,
@@ -67,6 +84,13 @@ impl<'a> Job<'a> {
             name,
             operator,
         })
+    }
+
+    /// Tells this store from others that feed the same sink.
+    pub(crate) fn store_id(&self) -> Result<String> {
+        let (name, new) = (self.section.name_on_shelf(), uuid::Uuid::now_v7().to_string());
+        let id = job_shelf(self.engine).get_or_insert(&name, new.as_bytes())?;
+        Ok(String::from_utf8_lossy(&id).into_owned())
     }
 
     /// The rows of this job's writer, which are the only waiting ones that it takes up.
@@ -87,6 +111,10 @@ impl<'a> Job<'a> {
 
     /// The counts as the job ends, when an operator may have dismissed some of its waiting rows.
     pub(crate) fn final_counts(&self) -> Result<Counts> {
+        if self.section.is_sink_shared && self.section.format.messages == Messages::Kafka {
+            // Its rows come and go with their partitions, so only the job itself can tell.
+            return Ok(self.counts.with_waiting(self.counts.waiting, self.parking.waiting()));
+        }
         let (all, waiting) = (self.parking.waiting(), Filter::new().table(self.table.name()));
         let own = match self.first_parked.filter(|_| all > 0) {
             Some(first) => {
@@ -103,13 +131,44 @@ impl<'a> Job<'a> {
         &mut self,
         mut call: impl FnMut(&mut dyn Sink) -> Result<T, SinkError>,
     ) -> Result<T> {
+        self.riding_out(|job| call(&mut *job.sink))
+    }
+
+    #[inline]
+    pub(super) fn riding_out<T>(
+        &mut self,
+        mut call: impl FnMut(&mut Self) -> Result<T, SinkError>,
+    ) -> Result<T> {
         let mut attempts = Attempts::new();
         loop {
-            match call(&mut *self.sink) {
+            match call(self) {
                 Ok(value) => return Ok(value),
                 Err(error) => self.ride_out(error, None, &mut attempts)?,
             }
         }
+    }
+
+    #[inline]
+    pub(super) fn unframe(
+        &mut self,
+        bytes: &[u8],
+        side: Side,
+        headers: &[Header],
+    ) -> Result<Opened> {
+        self.riding_out(|job| {
+            job.framing.as_mut().map_or(Ok(Opened::AsItIs), |it| it.open(bytes, side, headers))
+        })
+    }
+
+    pub(super) fn send_dead_letters(
+        &mut self,
+        batch: &Batch,
+        records: Range<usize>,
+    ) -> Result<(), SinkError> {
+        let errors = self.own_rows();
+        self.dead_letters
+            .as_mut()
+            .map_or(Ok(()), |to| dead_letters::send(&mut **to, &errors, batch, records))
     }
 
     /// A dry run does not wait: it is one transaction, and would hold its locks.
@@ -128,20 +187,17 @@ impl<'a> Job<'a> {
         attempts: &mut Attempts,
     ) -> Result<()> {
         self.sink.abort();
-        let failed = match error {
-            // The policy might store a row for it.
-            SinkError::Failed(failed) if self.mode == Mode::DryRun => {
-                let cause = if failed.is_safe_to_show { &failed.message } else { failed.code };
-                return Err(Error::environment("the sink failed", cause));
-            }
-            SinkError::Failed(failed) => failed,
-            SinkError::Broken(error) => return Err(error),
-        };
+        let failed = error.into_failure()?;
+        // The policy might store a row for it.
+        if self.mode == Mode::DryRun {
+            let cause = if failed.is_safe_to_show { &failed.message } else { failed.code };
+            return Err(Error::environment(format_args!("the {} failed", failed.stage), cause));
+        }
         let failure = origin.into_iter().fold(self.sign(failed.failure()), Failure::origin);
         match self.table.handle(&failure, attempts)? {
             Outcome::Retry(retry) => {
                 if attempts.failed() == 1 && failed.is_safe_to_show {
-                    tracing::warn!(cause = ?failed.message, "the sink failed");
+                    tracing::warn!(cause = ?failed.message, "the {} failed", failed.stage);
                 }
                 self.counts.retried += 1;
                 self.back_off(&retry)
@@ -151,7 +207,7 @@ impl<'a> Job<'a> {
             }
             Outcome::Escalated(escalation) => Err(remand::Error::from(escalation).into()),
             Outcome::Dropped | Outcome::Recorded(_) => {
-                Err(Error::environment("the sink failed", failed.code))
+                Err(Error::environment(format_args!("the {} failed", failed.stage), failed.code))
             }
         }
     }

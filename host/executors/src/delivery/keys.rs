@@ -8,11 +8,12 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use remand::{ErrorTable, Filter, RowId, Status};
+use remand::{ErrorTable, Filter, Row, RowId, Status};
+use remand_formats::shape;
 use uuid::Uuid;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use super::batch::{Batch, Disposition, Envelope, Provenance};
+use super::batch::{Batch, Disposition, Provenance};
 use super::readback::{Readback, position};
 use super::reading::load_of;
 use super::set::Set;
@@ -26,7 +27,8 @@ const ADDED_BEFORE_REFRESH: usize = 250_000;
 pub(super) struct OpenKeys<'a> {
     section: &'a Section,
     errors: ErrorTable,
-    columns: Vec<usize>,
+    /// The key with its version. A delete has none, so after that comes the key alone.
+    columns: Vec<Vec<usize>>,
     rows: HashMap<u128, Vec<Standing>>,
     /// For the part under way: the keys that it writes, and the rows that it outdates or resolves.
     written: HashMap<u128, Standing>,
@@ -40,7 +42,7 @@ pub(super) struct OpenKeys<'a> {
 pub(crate) struct Standing {
     /// `None` for a record that has only now been read.
     row: Option<RowId>,
-    /// Stands for the stream, or for one load of a file.
+    /// Stands for the stream or partition, or for one load of a file.
     input: u64,
     /// When its load began. Row ids tell less, as a lost row can be made again at any time.
     load: Option<Uuid>,
@@ -48,9 +50,24 @@ pub(crate) struct Standing {
 }
 
 impl Standing {
-    pub(crate) fn new(row: Option<RowId>, from: &Provenance, position: u64) -> Standing {
+    pub(crate) fn of_row(row: &Row, from: &Provenance) -> Standing {
+        Standing::new(Some(row.id), from, row.partition, position(row).unwrap_or(0))
+    }
+
+    pub(crate) fn of_record(batch: &Batch, index: usize) -> Standing {
+        let envelope = &batch.envelopes[index];
+        Standing::new(envelope.row, &batch.from, envelope.partition(), envelope.position)
+    }
+
+    fn new(
+        row: Option<RowId>,
+        from: &Provenance,
+        partition: Option<u32>,
+        position: u64,
+    ) -> Standing {
         let load = from.reading.as_deref().map(load_of);
-        let input = xxh3_64(load.unwrap_or(&from.source).as_bytes());
+        let input =
+            xxh3_64(load.unwrap_or(&from.source).as_bytes()) ^ u64::from(partition.unwrap_or(0));
         Standing { row, input, load: load.and_then(|load| load.parse().ok()), position }
     }
 
@@ -71,10 +88,10 @@ pub(crate) fn key_hash(key: &[String]) -> u128 {
 impl<'a> OpenKeys<'a> {
     /// `None` unless the sink is an upsert.
     pub(super) fn read(section: &'a Section, errors: ErrorTable) -> Result<Option<OpenKeys<'a>>> {
-        let columns = section.versioned_key();
-        if columns.is_empty() {
-            return Ok(None);
-        }
+        let Some(upsert) = &section.upsert else { return Ok(None) };
+        let mut columns = vec![section.versioned_key()];
+        columns
+            .extend((section.can_delete() && upsert.version.is_some()).then(|| upsert.key.clone()));
         let mut keys = OpenKeys {
             section,
             errors,
@@ -94,8 +111,8 @@ impl<'a> OpenKeys<'a> {
         let open = Filter::new().table(&self.section.table).status(Status::Open);
         for row in self.errors.rows(&open) {
             let row = row?;
-            if let Some((from, key)) = readback.key(&row, &self.columns) {
-                self.add(&key, Standing::new(Some(row.id), &from, position(&row).unwrap_or(0)));
+            if let Some((from, key)) = self.columns.iter().find_map(|it| readback.key(&row, it)) {
+                self.add(&key, Standing::of_row(&row, &from));
             }
         }
         self.room = self.rows.len().max(ADDED_BEFORE_REFRESH);
@@ -115,18 +132,24 @@ impl<'a> OpenKeys<'a> {
         self.written.clear();
         self.closed.clear();
         for index in part {
-            let Envelope { position, row } = batch.envelopes[index];
-            let key = || batch.records.key(index, &self.columns);
+            // A part of a row does not take the place of what earlier records say of the rest.
+            let is_whole = || batch.records.shape(index).is_none_or(|it| it == shape::DELETE);
+            let mut keys =
+                self.columns.iter().filter_map(|columns| batch.records.key(index, columns));
             match batch.dispositions[index] {
                 Disposition::Recorded(row) => {
-                    if let Some(key) = key() {
-                        self.add(&key, Standing::new(Some(row), &batch.from, position));
+                    if let Some(key) = keys.next() {
+                        self.add(
+                            &key,
+                            Standing { row: Some(row), ..Standing::of_record(batch, index) },
+                        );
                     }
                 }
-                Disposition::NotReached if !self.rows.is_empty() => {
-                    let key = key().map(|key| key_hash(&key));
-                    if let Some(key) = key.filter(|key| self.rows.contains_key(key)) {
-                        let last = Standing::new(row, &batch.from, position);
+                Disposition::NotReached if !self.rows.is_empty() && is_whole() => {
+                    for key in
+                        keys.map(|key| key_hash(&key)).filter(|key| self.rows.contains_key(key))
+                    {
+                        let last = Standing::of_record(batch, index);
                         self.written.insert(key, last);
                         self.closed.extend(last.row);
                     }

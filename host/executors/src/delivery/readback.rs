@@ -1,13 +1,19 @@
 //! From an error row back to the way in which its record is read.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use remand::{ErrorTable, Row};
+use remand::{ErrorTable, Filter, Row, RowId};
 use remand_formats::Layout;
 
-use super::batch::Provenance;
+use super::batch::{GROUP, Provenance};
 use super::reading;
+use crate::error::Error;
 use crate::section::Section;
+
+/// Rows made within this of each other are read in one pass.
+const NEAR: Duration = Duration::from_millis(5);
 
 /// Why a row is skipped.
 pub(crate) type Skip = String;
@@ -20,7 +26,15 @@ pub(crate) struct Readback<'a> {
 }
 
 pub(crate) fn are_read_alike(one: &Row, other: &Row) -> bool {
-    one.source == other.source && reading::of(one) == reading::of(other)
+    one.source == other.source
+        && reading::of(one) == reading::of(other)
+        && one.attributes.get(GROUP) == other.attributes.get(GROUP)
+}
+
+/// Whether the sink has a copy of this waiting row for its partition's next owner. One that a replay
+/// has parked stays with its writer.
+pub(crate) fn follows_partition(row: &Row) -> bool {
+    row.replays == 0 && row.attributes.contains_key(GROUP)
 }
 
 pub(crate) fn position(row: &Row) -> Option<u64> {
@@ -29,7 +43,22 @@ pub(crate) fn position(row: &Row) -> Option<u64> {
 
 /// Otherwise the whole sink failed at the row's position.
 pub(crate) fn has_record(row: &Row) -> bool {
-    row.payload.is_some() || row.redacted
+    row.payload.is_some() || row.redacted || row.envelope.is_some()
+}
+
+/// Those of these rows that exist, in the order of their ids.
+pub(crate) fn rows_by_id(
+    errors: &ErrorTable,
+    ids: impl Iterator<Item = RowId>,
+) -> Result<Vec<Row>, Error> {
+    let (ids, mut rows) = (ids.collect::<BTreeSet<_>>(), Vec::new());
+    let is_near = |one: &RowId, next: &RowId| next.time() <= one.time() + NEAR;
+    for run in ids.iter().copied().collect::<Vec<_>>().chunk_by(is_near) {
+        for row in errors.rows(&Filter::new().ids(run[0], run[run.len() - 1])) {
+            rows.extend(Some(row?).filter(|row| ids.contains(&row.id)));
+        }
+    }
+    Ok(rows)
 }
 
 impl<'a> Readback<'a> {
@@ -44,7 +73,14 @@ impl<'a> Readback<'a> {
         columns: &[usize],
     ) -> Option<(Arc<Provenance>, Vec<String>)> {
         let (record, from) = (row.replay_payload()?, self.provenance(row).ok()?);
-        let key = from.decoder.key(&from.decoder.as_text(record), columns)?;
+        let key = match row
+            .envelope
+            .as_ref()
+            .filter(|it| it.is_tombstone && row.edited_payload.is_none())
+        {
+            Some(tombstone) => from.decoder.key_of_tombstone(tombstone.key.as_ref()?, columns),
+            None => from.decoder.key(&from.decoder.as_text(record), columns),
+        }?;
         Some((from, key))
     }
 
@@ -68,6 +104,7 @@ impl<'a> Readback<'a> {
             source: row.source.clone().unwrap_or_default(),
             is_stream: row.sequence.is_some(),
             reading: reading.map(str::to_owned),
+            group: row.attributes.get(GROUP).cloned(),
         }))
     }
 }

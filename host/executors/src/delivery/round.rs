@@ -7,12 +7,14 @@
 //! ends its batch early: everything before it commits, and nothing after it does.
 
 use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use remand::{Attempts, BatchSearch, Class, Mark, Outcome, Retry};
 
 use super::batch::{Batch, Disposition, Kind};
 use super::cursor::Cursor;
+use super::deletions;
 use super::followup::Followup;
 use super::job::{Job, check_shutdown};
 use super::retries::Retries;
@@ -22,19 +24,35 @@ use super::source::{Next, Part, Progress, Source};
 use super::waiting::Waiting;
 use crate::error::{Error, Result};
 
-/// Delivers one batch of the table's due rows, if it has any.
-pub(crate) type TakeUpDue<'a> = &'a mut dyn FnMut(&mut Job<'_>) -> Result<()>;
+/// Delivers one batch of the table's due rows, if it has any. The source may be their keeper.
+pub(crate) type TakeUpDue<'a> =
+    &'a mut dyn FnMut(&mut Job<'_>, Option<&mut dyn Source>) -> Result<()>;
 
 /// Delivers all that a source has. Its batches and those of due rows take turns, so that neither
-/// starves the other.
-pub(crate) fn drain(job: &mut Job<'_>, source: &mut dyn Source, due: TakeUpDue<'_>) -> Result<()> {
+/// starves the other. With `until_idle`, a stream ends once it has had nothing for that long.
+pub(crate) fn drain(
+    job: &mut Job<'_>,
+    source: &mut dyn Source,
+    due: TakeUpDue<'_>,
+    until_idle: Option<Duration>,
+) -> Result<()> {
+    let mut last_batch = Instant::now();
     loop {
-        match source.next_batch()? {
-            Next::Batch(mut batch) => deliver(job, &mut batch, source)?,
+        match source.next_batch(job)? {
+            Next::Batch(mut batch) => {
+                deliver(job, &mut batch, source)?;
+                last_batch = Instant::now();
+            }
+            Next::Idle
+                if until_idle
+                    .is_some_and(|it| last_batch.elapsed() >= it && source.has_caught_up(it)) =>
+            {
+                return Ok(());
+            }
             Next::Idle => {}
             Next::End => return Ok(()),
         }
-        due(job)?;
+        due(job, Some(source))?;
     }
 }
 
@@ -53,10 +71,14 @@ pub(crate) fn deliver(
     let committed = round.commit_parts();
 
     let Cursor { part, stop, .. } = round.cursor;
-    let escalated = committed.is_ok() && stop.as_ref().and_then(Error::escalation).is_some();
+    let escalated = matches!(committed, Ok(Ending::Committed))
+        && stop.as_ref().and_then(Error::escalation).is_some();
     batch.dispositions[part.start..].fill(Disposition::NotReached);
     // The last commit is in doubt, so its error rows stay until the next run knows.
-    committed?;
+    if committed? == Ending::Overtaken {
+        job.parking.retain(|_| false);
+        return Ok(());
+    }
     if escalated {
         batch.dispositions[part.start] = Disposition::Escalated;
         job.count(batch, part.start, Disposition::Escalated);
@@ -67,14 +89,19 @@ pub(crate) fn deliver(
 
 /// What was done about a batch's records from `reached` on must not last.
 fn close(job: &mut Job<'_>, batch: &Batch, before: Mark, reached: usize) -> Result<()> {
-    if batch.kind != Kind::New {
-        let unreached: HashSet<_> = batch.envelopes[reached..].iter().map(|it| it.row).collect();
-        job.parking.retain(|row| job.mode == Mode::Write && !unreached.contains(&Some(row)));
-        job.parking.commit()?;
-    } else if let Some(first_unreached) = batch.origin(reached) {
+    let unreached: HashSet<_> = batch.envelopes[reached..].iter().filter_map(|it| it.row).collect();
+    job.parking.retain(|row| job.mode == Mode::Write && !unreached.contains(&row));
+    job.parking.commit()?;
+    if let Some(first_unreached) = batch.origin(reached).filter(|_| batch.kind == Kind::New) {
         job.table.rewind(before, Some(first_unreached))?;
     }
     Ok(())
+}
+
+#[derive(PartialEq)]
+enum Ending {
+    Committed,
+    Overtaken,
 }
 
 /// One batch on its way through the loop.
@@ -145,13 +172,14 @@ impl Round<'_, '_> {
         Ok(None)
     }
 
-    fn commit_parts(&mut self) -> Result<()> {
-        self.commit_part()?;
-        while self.cursor.advance() {
+    fn commit_parts(&mut self) -> Result<Ending> {
+        loop {
+            let ending = self.commit_part()?;
+            if ending == Ending::Overtaken || !self.cursor.advance() {
+                return Ok(ending);
+            }
             self.take_up_deferred();
-            self.commit_part()?;
         }
-        Ok(())
     }
 
     fn take_up_deferred(&mut self) {
@@ -168,7 +196,7 @@ impl Round<'_, '_> {
         }
     }
 
-    fn commit_part(&mut self) -> Result<()> {
+    fn commit_part(&mut self) -> Result<Ending> {
         if !self.cursor.part.is_empty()
             && let Some((key, page)) = self.progress.take_page()
         {
@@ -179,6 +207,10 @@ impl Round<'_, '_> {
         }
         let mut attempts = Attempts::new();
         while let Err(error) = self.transact() {
+            if matches!(error, SinkError::Overtaken(_)) && self.progress.overtaken() {
+                self.job.sink.abort();
+                return Ok(Ending::Overtaken);
+            }
             if matches!(&error, SinkError::Failed(failed) if failed.code == "sink.timeout") {
                 self.job.part_size.timed_out(self.cursor.part.len());
             }
@@ -188,7 +220,7 @@ impl Round<'_, '_> {
                 self.batch.origin(first).filter(|_| self.batch.envelopes[first].row.is_none());
             self.job.ride_out(error, origin, &mut attempts)?;
         }
-        self.follow_up()
+        self.follow_up().map(|()| Ending::Committed)
     }
 
     /// One try at the part's transaction. Records that an earlier try settled stay settled.
@@ -209,12 +241,26 @@ impl Round<'_, '_> {
             followup.outdated = keys.outdated_by(batch, records.clone())?;
         }
         waiting.store(job, batch, records.clone())?;
-        // A row that is given up must have left its line before the next of its key is in the sink.
-        if batch.kind == Kind::Due {
+        if batch.kind == Kind::Due && progress.has_custody() {
+            // Until the commit, a record that is given up may yet go to another worker.
+            followup.given_up =
+                batch.rows(records.clone(), |it| matches!(it, Disposition::Recorded(_))).collect();
+            let parked: HashSet<_> =
+                batch.rows(records.clone(), |it| it == Disposition::Waiting).collect();
+            job.parking.commit_only(|row| parked.contains(&row)).map_err(Error::from)?;
+        } else if batch.kind != Kind::Replayed {
+            // A row that is given up must have left its line before the next of its key is in the sink.
             job.parking.commit().map_err(Error::from)?;
         }
         job.engine.sync().map_err(Error::from)?;
-        let checkpoint = progress.checkpoint(&Part { batch, records, stop, followup })?;
+        if batch.kind == Kind::New {
+            job.send_dead_letters(batch, records.clone())?;
+        }
+        let mut entries = deletions::entries(job.section, batch, records.clone());
+        let part = Part { batch, records, stop, followup, waiting: &waiting.stored };
+        let checkpoint = progress.checkpoint(&part)?;
+        entries.extend(progress.entries(&part)?);
+        job.sink.keep(&entries)?;
         job.sink.commit(progress.checkpoint_key(), &checkpoint)
     }
 
@@ -228,8 +274,7 @@ impl Round<'_, '_> {
             let is_left = |at: &usize| self.cursor.part.contains(at) && self.batch.is_ready(*at);
             rows.clear();
             rows.extend(ready[range].iter().copied().filter(is_left));
-            let written =
-                (!rows.is_empty()).then(|| self.job.sink.write(self.batch.records.rows(&rows)));
+            let written = (!rows.is_empty()).then(|| self.job.sink.write(self.batch, &rows));
             let refusal = match written {
                 None | Some(Ok(())) => {
                     search.succeeded();
@@ -261,18 +306,30 @@ impl Round<'_, '_> {
 
     /// Tells all who wait for the part's commit.
     fn follow_up(&mut self) -> Result<()> {
-        let Round { job, batch, progress, cursor, followup, .. } = self;
+        let Round { job, batch, progress, cursor, followup, waiting, .. } = self;
         let records = cursor.part.clone();
-        let part =
-            Part { batch, records: records.clone(), stop: cursor.stop_after_part(), followup };
+        let part = Part {
+            batch,
+            records: records.clone(),
+            stop: cursor.stop_after_part(),
+            followup,
+            waiting: &waiting.stored,
+        };
         part.dispositions().for_each(|(index, disposition)| job.count(batch, index, disposition));
         job.counts.repaired += batch.repaired(records.clone()).count() as u64;
         job.part_size.committed();
         job.open_keys.iter_mut().for_each(|keys| keys.committed());
+        if batch.kind == Kind::Due {
+            let settled: HashSet<_> = batch.rows(records.clone(), |_| true).collect();
+            job.parking.commit_only(|row| settled.contains(&row))?;
+        }
         if job.mode == Mode::Write {
             job.counts.outdated += followup.apply(&job.table, &job.errors)?;
         }
         progress.committed(&part, &mut job.counts)?;
+        if batch.kind == Kind::Due {
+            job.riding_out(|job| job.send_dead_letters(batch, records.clone()))?;
+        }
         let pending =
             batch.dispositions[records].iter_mut().filter(|it| **it == Disposition::NotReached);
         pending.for_each(|it| *it = Disposition::Written);

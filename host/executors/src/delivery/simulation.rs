@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use remand::{Class, Config, Engine, Filter, Mark, Origin, Retry, Status, Table};
-use remand_formats::{Layout, Rows};
+use remand_formats::Layout;
 
-use super::batch::{Batch, Envelope, Provenance};
+use super::batch::{Batch, Provenance};
 use super::counts::Counts;
+use super::envelope::Envelope;
 use super::followup::Followup;
 use super::job::Job;
 use super::round::drain;
@@ -99,9 +100,10 @@ impl Sink for Shared {
         Ok(Begun::Open)
     }
 
-    fn write(&mut self, rows: Rows<'_>) -> Result<(), SinkError> {
+    fn write(&mut self, batch: &Batch, records: &[usize]) -> Result<(), SinkError> {
         let mut world = mishap().map(|()| self.0.lock())?;
-        let rows: Vec<Vec<&str>> = rows.iter().map(|row| row.flatten().collect()).collect();
+        let rows: Vec<Vec<&str>> =
+            batch.records.rows(records).iter().map(|row| row.flatten().collect()).collect();
         let ids = rows.iter().map(|row| row[0].parse::<usize>().unwrap());
         for (at, id) in ids.clone().enumerate().filter(|(at, _)| rows[*at][1] != "good") {
             match world.kinds[id] {
@@ -142,13 +144,13 @@ struct Records<'a> {
 }
 
 impl Source for Records<'_> {
-    fn next_batch(&mut self) -> Result<Next> {
+    fn next_batch(&mut self, _: &mut Job<'_>) -> Result<Next> {
         let mut batch = Batch::new(&self.from);
         for (id, kind) in self.kinds.iter().enumerate().skip(self.next).take(fastrand::usize(1..25))
         {
             let record =
                 serde_json::json!({ "id": id, "kind": kind, "key": id % KEYS }).to_string();
-            batch.push(record.as_bytes(), Envelope { position: id as u64, row: None });
+            batch.push(record.as_bytes(), Envelope::at(id as u64));
         }
         self.mark = self.engine.sync()?;
         Ok(if batch.len() > 0 { Next::Batch(batch.into()) } else { Next::End })
@@ -197,11 +199,17 @@ fn each_record_is_accounted_for_once_whatever_happens() {
         upsert: None,
         order_key: vec![2],
         demands_order: true,
-        has_stream: false,
+        is_sink_shared: false,
+        registry: None,
     };
     let decoder = section.decoder(Layout::of_messages(&section.format)).unwrap();
-    let from =
-        Arc::new(Provenance { decoder, source: "s".into(), is_stream: false, reading: None });
+    let from = Arc::new(Provenance {
+        decoder,
+        source: "s".into(),
+        is_stream: false,
+        reading: None,
+        group: None,
+    });
 
     for seed in 0..50 {
         fastrand::seed(seed);
@@ -235,15 +243,15 @@ fn each_record_is_accounted_for_once_whatever_happens() {
                 Records { engine: &engine, from: from.clone(), kinds: &kinds, next: first, mark };
             let mut due = Due::start(&mut job).unwrap();
             let mut is_due_row = false;
-            let mut take_up = |job: &mut Job<'_>| {
+            let mut take_up = |job: &mut Job<'_>, _: Option<&mut dyn Source>| {
                 let waiting = Filter::new().table(&section.table).status(Status::Waiting);
                 let rows = engine.errors().rows(&waiting).map(|row| row.unwrap().id);
                 engine.errors().hasten(rows.filter(|_| fastrand::bool())).unwrap();
-                due.take_up(job).inspect_err(|_| is_due_row = true)
+                due.take_up(job, None).inspect_err(|_| is_due_row = true)
             };
-            let mut ended = drain(&mut job, &mut source, &mut take_up);
+            let mut ended = drain(&mut job, &mut source, &mut take_up, None);
             while ended.is_ok() && job.parking.waiting() > 0 {
-                ended = take_up(&mut job);
+                ended = take_up(&mut job, None);
             }
             let escalated =
                 !is_due_row && ended.as_ref().is_err_and(|why| why.escalation().is_some());

@@ -1,11 +1,13 @@
 //! The contract of a sink.
 
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::path::PathBuf;
 
 use remand::Engine;
-use remand_formats::{Rows, Settings};
+use remand_formats::Settings;
 
+use super::batch::Batch;
 use super::sink_error::SinkError;
 use crate::error::Result;
 use crate::section::{Section, Upsert};
@@ -20,11 +22,27 @@ use crate::section::{Section, Upsert};
 /// `abort`, asks the policy, and may start again at `begin`. [`SinkError::Broken`] stops the job.
 pub(crate) trait Sink {
     /// The checkpoint last committed under `key`. If someone else commits there after this call,
-    /// `begin` must fail.
+    /// `begin` must fail as [`SinkError::Overtaken`].
     fn saved(&mut self, key: &str) -> Result<Option<Saved>, SinkError>;
 
     /// Every checkpoint whose key starts with `prefix`, with that key.
     fn saved_under(&mut self, prefix: &str) -> Result<Vec<(String, Saved)>, SinkError>;
+
+    /// Prepares to commit under a key that others have had, and ends a transaction there that hangs.
+    fn take_over(&mut self, _key: &str) -> Result<(), SinkError> {
+        Ok(())
+    }
+
+    /// Sets or removes entries within the transaction, if the sink [is shared](SinkSettings::is_shared).
+    /// [`saved_under`](Self::saved_under) gives them as it gives checkpoints.
+    fn keep(&mut self, _entries: &[Entry]) -> Result<(), SinkError> {
+        Ok(())
+    }
+
+    /// The entries with these names.
+    fn kept(&mut self, _names: &[String]) -> Result<HashMap<String, String>, SinkError> {
+        Ok(HashMap::new())
+    }
 
     /// For an upsert, whether the sink has a row with each of these keys. A key is the canonical
     /// text of each of its columns. It is called between transactions, or within a dry run's.
@@ -36,8 +54,8 @@ pub(crate) trait Sink {
     /// finds out whether that one went through.
     fn begin(&mut self, key: &str) -> Result<Begun, SinkError>;
 
-    /// Encodes and writes the rows, in order, all or none. Rows that failed may come again.
-    fn write(&mut self, rows: Rows<'_>) -> Result<(), SinkError>;
+    /// Encodes and writes the rows of these records, in order, all or none. Rows that failed may come again.
+    fn write(&mut self, batch: &Batch, records: &[usize]) -> Result<(), SinkError>;
 
     /// Makes the rows and the checkpoint durable, together. If it fails, either may be the case.
     fn commit(&mut self, key: &str, checkpoint: &str) -> Result<(), SinkError>;
@@ -46,12 +64,20 @@ pub(crate) trait Sink {
     fn abort(&mut self);
 }
 
+/// A name, and its text or else that it is removed.
+pub(crate) type Entry = (String, Option<String>);
+
 /// The `sink` of a `[load]` section.
 pub(crate) trait SinkSettings: Debug + Send + Sync {
     /// Tells the format which values the sink cannot keep, and says whether it is an upsert. Fails
     /// with a key of the section, and what is wrong with it.
     fn fit(&self, _format: &mut Settings) -> Result<Option<Upsert>, (String, String)> {
         Ok(None)
+    }
+
+    /// Whether workers on any machine see the same checkpoints, and it keeps entries.
+    fn is_shared(&self) -> bool {
+        false
     }
 
     /// The file that it writes, which must not be loaded into itself.

@@ -3,6 +3,7 @@
 use remand::{Class, Failure};
 
 use crate::error::Error;
+use crate::section::Section;
 
 #[derive(Debug)]
 pub(crate) enum SinkError {
@@ -10,6 +11,19 @@ pub(crate) enum SinkError {
     Failed(Box<SinkFailure>),
     /// Past any policy's help.
     Broken(Error),
+    /// Someone else has committed under the key. Unless its source expects that, it is the error within.
+    Overtaken(Box<SinkError>),
+}
+
+impl SinkError {
+    /// For a caller who does not expect to be overtaken.
+    pub(crate) fn into_failure(self) -> Result<SinkFailure, Error> {
+        match self {
+            SinkError::Failed(failed) => Ok(*failed),
+            SinkError::Broken(error) => Err(error),
+            SinkError::Overtaken(otherwise) => otherwise.into_failure(),
+        }
+    }
 }
 
 impl From<Error> for SinkError {
@@ -29,6 +43,8 @@ pub(crate) struct SinkFailure {
     pub(crate) class: Class,
     pub(crate) code: &'static str,
     pub(crate) message: String,
+    /// What failed, which may also be something that the sink's records need.
+    pub(crate) stage: &'static str,
     /// Whether the message is sure to quote no record.
     pub(crate) is_safe_to_show: bool,
     pub(crate) attributes: Vec<(&'static str, String)>,
@@ -45,6 +61,7 @@ impl SinkFailure {
             class,
             code,
             message,
+            stage: "sink",
             is_safe_to_show: true,
             attributes: Vec::new(),
             columns: Vec::new(),
@@ -52,8 +69,16 @@ impl SinkFailure {
         }
     }
 
+    /// What `check` says of it, for the setting `key`.
+    pub(crate) fn of_check(self, section: &Section, key: &str) -> Error {
+        match self.class {
+            Class::Transient => Error::environment(section.key(key), self.message),
+            _ => section.error(key, self.message),
+        }
+    }
+
     pub(crate) fn failure(&self) -> Failure<'_> {
-        let failure = Failure::new(self.class, self.code, &self.message).stage("sink");
+        let failure = Failure::new(self.class, self.code, &self.message).stage(self.stage);
         self.attributes.iter().fold(failure, |failure, (key, value)| failure.attribute(*key, value))
     }
 }

@@ -1,14 +1,19 @@
 //! The contract of a source.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::ops::Range;
-use std::sync::Arc;
+use std::time::Duration;
 
-use remand::Engine;
+use remand::{Row, RowId};
+use remand_formats::Messages;
 
 use super::batch::{Batch, Disposition, Provenance};
 use super::counts::Counts;
 use super::followup::Followup;
+use super::framing::Framing;
+use super::job::Job;
+use super::sink::{Entry, SinkSettings};
 use crate::error::{Error, Result};
 use crate::section::Section;
 
@@ -22,12 +27,30 @@ use crate::section::Section;
 pub(crate) trait Source: Progress {
     /// The next records, in the order of their positions. It may wait a moment for them, and may mark
     /// some as [`Disposition::Passed`].
-    fn next_batch(&mut self) -> Result<Next>;
+    fn next_batch(&mut self, job: &mut Job<'_>) -> Result<Next>;
+
+    /// Whether a stream has no more for now. Nothing has come for `quiet`.
+    fn has_caught_up(&mut self, _quiet: Duration) -> bool {
+        false
+    }
+
+    /// Who commits a due row. If it is the source, its next calls as a [`Progress`] are for the row.
+    fn keeper_of(&mut self, _row: &Row) -> Keeper {
+        Keeper::Store
+    }
 
     /// Finishes what [`committed`](Progress::committed) began, and gives back what was not reached.
     fn close(self: Box<Self>) -> Result<()> {
         Ok(())
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Keeper {
+    Store,
+    Source,
+    /// It may be another worker's by now.
+    Unknown,
 }
 
 pub(crate) enum Next {
@@ -45,6 +68,22 @@ pub(crate) trait Progress {
     /// The text that becomes durable together with the part's rows, or not at all. After a failed
     /// commit it is asked for again, perhaps for fewer records, so it must not count on the commit.
     fn checkpoint(&mut self, part: &Part<'_>) -> Result<String>;
+
+    /// Whether the sink has a copy of each waiting record, which is the truth about it.
+    fn has_custody(&self) -> bool {
+        false
+    }
+
+    /// The entries that commit with the last checkpoint.
+    fn entries(&mut self, _part: &Part<'_>) -> Result<Vec<Entry>> {
+        Ok(Vec::new())
+    }
+
+    /// Someone else has committed under its key, and the batch is over. Returns whether the job goes
+    /// on. If so, it falls to the source to take back the batch's error rows.
+    fn overtaken(&mut self) -> bool {
+        false
+    }
 
     /// Takes out what has grown too large for its checkpoint. It is committed by itself, under the
     /// key that comes with it, before the next part.
@@ -64,6 +103,8 @@ pub(crate) struct Part<'a> {
     /// What stops the job at the record after them.
     pub(crate) stop: Option<&'a Error>,
     pub(crate) followup: &'a Followup,
+    /// The row of each record that waits.
+    pub(crate) waiting: &'a BTreeMap<usize, RowId>,
 }
 
 impl Part<'_> {
@@ -85,13 +126,31 @@ pub(crate) trait StreamSettings: Debug + Send + Sync {
     /// What error rows give as their `source`.
     fn name(&self) -> &str;
 
+    fn messages(&self) -> Messages {
+        Messages::Plain
+    }
+
+    /// The sink that it has by its nature, in place of the section's.
+    fn own_sink(&self) -> Option<Box<dyn SinkSettings>> {
+        None
+    }
+
+    fn framing(&self, _section: &Section) -> Result<Option<Box<dyn Framing>>> {
+        Ok(None)
+    }
+
+    /// Verifies it as far as that changes nothing, and describes it.
+    fn check(&self, _section: &Section) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// The store's rows whose messages no checkpoint has passed, and that a worker will read again.
+    fn uncommitted(&self, _job: &mut Job<'_>) -> Result<Vec<Row>> {
+        Ok(Vec::new())
+    }
+
     /// Connects, or gives `None` if the engine shuts down first. Batches are to be made `from` this.
-    fn open(
-        &self,
-        section: &Section,
-        engine: &Engine,
-        from: Arc<Provenance>,
-    ) -> Result<Option<Box<dyn Source>>>;
+    fn open(&self, job: &mut Job<'_>, from: Provenance) -> Result<Option<Box<dyn Source>>>;
 
     fn archive(&self, section: &Section) -> Result<Box<dyn Archive>>;
 }
@@ -99,7 +158,10 @@ pub(crate) trait StreamSettings: Debug + Send + Sync {
 /// A stream's past messages, for a replay whose row does not hold the whole record. It changes
 /// nothing on the broker, and fails if the broker falls silent.
 pub(crate) trait Archive {
-    /// The message at `position`, or `None` if the broker no longer has it. A stream that was made
+    /// The message at this place, or `None` if the broker no longer has it. A stream that was made
     /// anew has other messages under the old numbers.
-    fn message(&mut self, position: u64) -> Result<Option<Vec<u8>>>;
+    fn message(&mut self, partition: Option<u32>, position: u64) -> Result<Option<Archived>>;
 }
+
+/// A message's payload, and its other parts if it has any.
+pub(crate) type Archived = (Vec<u8>, Option<remand::Envelope>);

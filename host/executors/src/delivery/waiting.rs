@@ -21,7 +21,7 @@ pub(super) struct Waiting {
     next_of_key: Vec<Option<usize>>,
     /// Those that wait for a retry of their own.
     parked: BTreeSet<usize>,
-    stored: BTreeMap<usize, RowId>,
+    pub(super) stored: BTreeMap<usize, RowId>,
     marked: usize,
     key: Vec<u8>,
 }
@@ -118,7 +118,8 @@ impl Waiting {
         // A record that an earlier try had written waits now, and must come before these.
         let too_early = self.stored.split_off(&first);
         if batch.kind == Kind::New {
-            job.errors.dismiss(too_early.into_values(), "its record waits in another row")?;
+            let is_new = |(index, _): &(usize, RowId)| batch.envelopes[*index].row.is_none();
+            job.table.take_back(too_early.into_iter().filter(is_new).map(|(_, row)| row))?;
         }
         let untried = Attempts::new();
         for index in marked.filter(|index| *index >= first) {
@@ -131,7 +132,7 @@ impl Waiting {
                 key => job.parking.park(key, attempts)?,
             };
             self.stored.insert(index, row);
-            if batch.kind == Kind::New {
+            if batch.envelopes[index].row.is_none() {
                 job.first_parked.get_or_insert(row);
             }
         }

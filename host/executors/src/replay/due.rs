@@ -8,11 +8,15 @@ use std::time::Duration;
 
 use remand::{Filter, Row, Status};
 
+use super::existing::pass_over_deleted;
 use super::history::History;
 use super::ledger::Ledger;
 use super::reader::BATCH_SIZE;
 use super::receipts::{Receipts, receipt};
-use crate::delivery::{Batch, Job, Readback, are_read_alike, check_shutdown, deliver, position};
+use crate::delivery::{
+    Batch, Job, Keeper, Progress, Readback, Record, Source, add_row, are_read_alike,
+    check_shutdown, deliver, follows_partition,
+};
 use crate::error::{Error, Result};
 
 /// An operator can make a row due, or dismiss it, at any time.
@@ -46,12 +50,37 @@ impl<'a> Due<'a> {
     }
 
     /// Sends one batch of due rows, if there are any.
-    pub(crate) fn take_up(&mut self, job: &mut Job<'_>) -> Result<()> {
+    pub(crate) fn take_up(
+        &mut self,
+        job: &mut Job<'_>,
+        mut source: Option<&mut dyn Source>,
+    ) -> Result<()> {
         if job.parking.next_due()? != Some(Duration::ZERO) || job.engine.is_shutting_down() {
             return Ok(());
         }
-        let rows = job.parking.due(job.section.batch_size.unwrap_or(BATCH_SIZE).min(BATCH_SIZE))?;
-        rows.chunk_by(are_read_alike).try_for_each(|alike| self.send(job, alike))
+        let mut rows =
+            job.parking.due(job.section.batch_size.unwrap_or(BATCH_SIZE).min(BATCH_SIZE))?;
+        // A source commits each partition by itself. The sort keeps the order within one.
+        let partition = |row: &Row| row.partition.filter(|_| follows_partition(row));
+        rows.sort_by_key(partition);
+        for alike in rows.chunk_by(|a, b| are_read_alike(a, b) && partition(a) == partition(b)) {
+            match &mut source {
+                Some(source) => match source.keeper_of(&alike[0]) {
+                    Keeper::Store => self.send_with_receipts(job, alike)?,
+                    Keeper::Source => {
+                        let mut batch = self.batch(job, alike)?.0;
+                        self.send(job, &mut batch, &mut **source)?;
+                    }
+                    Keeper::Unknown => {}
+                },
+                None if follows_partition(&alike[0]) => {
+                    let problem = "its waiting records follow their Kafka partitions, so only `consume` sends them";
+                    return Err(Error::Mismatch(format!("{}: {problem}", job.table.name())));
+                }
+                None => self.send_with_receipts(job, alike)?,
+            }
+        }
+        Ok(())
     }
 
     /// Sends the rows that are due now. It ends after as many tries as rows wait, whatever the delays.
@@ -73,40 +102,60 @@ impl<'a> Due<'a> {
 
     fn take_up_or_pause(&mut self, job: &mut Job<'_>) -> Result<()> {
         std::thread::sleep(job.parking.next_due()?.unwrap_or_default().min(LOOK_AGAIN));
-        check_shutdown(job.engine).and_then(|()| self.take_up(job))
+        check_shutdown(job.engine).and_then(|()| self.take_up(job, None))
     }
 
-    fn send(&mut self, job: &mut Job<'_>, rows: &[Row]) -> Result<()> {
-        let ledger = match &mut self.ledger {
+    fn send_with_receipts(&mut self, job: &mut Job<'_>, rows: &[Row]) -> Result<()> {
+        let mut ledger = match self.ledger.take() {
             Some(ledger) => ledger,
-            unopened => {
+            None => {
                 let key = own_key(job)?;
                 let own = Receipts::read_own(job, &key)?;
-                unopened.insert(Ledger::new(job, key, own))
+                Ledger::new(job, key, own)
             }
         };
+        let (mut batch, taken) = self.batch(job, rows)?;
+        // Unlike other waiting rows, those of a replay have not held their keys all along.
+        if rows.iter().any(|row| row.replays > 0) {
+            pass_over_deleted(job, &mut batch)?;
+        }
+        ledger.receipts = taken.into_iter().map(receipt).collect();
+        let sent = self.send(job, &mut batch, &mut ledger);
+        self.ledger = Some(ledger);
+        sent
+    }
+
+    fn send(
+        &mut self,
+        job: &mut Job<'_>,
+        batch: &mut Batch,
+        progress: &mut dyn Progress,
+    ) -> Result<()> {
+        if batch.len() > 0 {
+            deliver(job, batch, progress)?;
+        }
+        self.tried += batch.tried();
+        Ok(())
+    }
+
+    /// The records of those rows that can have their turn, and those rows.
+    fn batch<'r>(&mut self, job: &mut Job<'_>, rows: &'r [Row]) -> Result<(Batch, Vec<&'r Row>)> {
         let from = self.readback.provenance(&rows[0]).map_err(|why| {
             Error::Mismatch(format!(
                 "waiting rows such as {} cannot be read: {why}; mend the config, or dismiss them",
                 rows[0].id
             ))
         })?;
-        let (mut batch, mut taken) = (Batch::new(&from), HashSet::new());
-        ledger.receipts.clear();
+        let (mut batch, mut taken, mut ids) = (Batch::new(&from), Vec::new(), HashSet::new());
         for row in rows {
             // One behind a row of another batch comes again once that has left.
-            if row.behind.is_none_or(|before| taken.contains(&before)) {
-                taken.insert(row.id);
-                let record = row.replay_payload().unwrap_or_default();
-                batch.push_row(record, position(row).unwrap_or(0), row);
-                ledger.receipts.push(receipt(row));
+            if row.behind.is_none_or(|before| ids.contains(&before)) {
+                add_row(job, &mut batch, Record::of(row).unwrap_or(Record::Original(&[])), row)?;
+                ids.insert(row.id);
+                taken.push(row);
             }
         }
-        if !taken.is_empty() {
-            deliver(job, &mut batch, ledger)?;
-        }
-        self.tried += batch.tried();
-        Ok(())
+        Ok((batch, taken))
     }
 }
 

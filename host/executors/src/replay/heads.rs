@@ -6,9 +6,10 @@
 use std::collections::HashMap;
 
 use remand::{Filter, Status};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::report::Replayed;
-use crate::delivery::{Batch, Disposition, Job, Mode, Readback, Standing, key_hash, position};
+use crate::delivery::{Batch, Disposition, Job, Mode, Readback, Standing, key_hash};
 use crate::error::Result;
 use crate::section::Section;
 
@@ -28,15 +29,16 @@ impl<'a> Heads<'a> {
         let Job { section, errors, .. } = job;
         let (mut readback, mut by_key) = (Readback::new(section, errors), HashMap::new());
         let waiting = Filter::new().table(&section.table).status(Status::Waiting);
-        for row in
-            (!section.order_key.is_empty()).then(|| errors.rows(&waiting)).into_iter().flatten()
-        {
+        for row in errors.rows(&waiting) {
             let row = row?;
             if row.behind.is_none()
-                && let Some((from, key)) = readback.key(&row, &section.order_key)
+                && let Ok(from) = readback.provenance(&row)
+                && let Some(key) = key(section, row.envelope.as_ref(), || {
+                    Some(readback.key(&row, &section.order_key)?.1)
+                })
             {
-                let standing = Standing::new(Some(row.id), &from, position(&row).unwrap_or(0));
-                by_key.insert(key_hash(&key), Head { standing, is_replayed: row.replays > 0 });
+                let standing = Standing::of_row(&row, &from);
+                by_key.insert(key, Head { standing, is_replayed: row.replays > 0 });
             }
         }
         Ok(Heads { section, mode: job.mode, by_key })
@@ -70,8 +72,19 @@ impl<'a> Heads<'a> {
     }
 
     fn place_of(&self, batch: &Batch, index: usize) -> Option<(u128, Standing)> {
-        let (columns, envelope) = (&self.section.order_key, &batch.envelopes[index]);
-        let key = batch.records.key(index, columns).filter(|key| !key.is_empty())?;
-        Some((key_hash(&key), Standing::new(envelope.row, &batch.from, envelope.position)))
+        let values = || batch.records.key(index, &self.section.order_key);
+        let key = key(self.section, batch.envelopes[index].parts(), values)?;
+        Some((key, Standing::of_record(batch, index)))
+    }
+}
+
+fn key(
+    section: &Section,
+    message: Option<&remand::Envelope>,
+    values: impl FnOnce() -> Option<Vec<String>>,
+) -> Option<u128> {
+    match section.orders_by_message_key() {
+        true => Some(xxh3_128(message?.key.as_ref()?)),
+        false => values().filter(|it| !it.is_empty()).map(|it| key_hash(&it)),
     }
 }

@@ -17,6 +17,8 @@ pub(super) struct History {
     loads: HashMap<String, Result<Checkpoint>>,
     /// Open rows that are not to be sent, and that a dry run cannot close.
     settled: Set,
+    /// Rows whose messages a worker will read again.
+    pub(super) uncommitted: Set,
 }
 
 impl History {
@@ -31,7 +33,7 @@ impl History {
         let followups = || loads.values().flatten().map(|load| &load.followup);
         receipts.followup.outdated.extend(followups().flat_map(|it| it.outdated.iter()));
         receipts.followup.repaired.extend(followups().flat_map(|it| it.repaired.iter()));
-        Ok(History { receipts, loads, settled: Set::default() })
+        Ok(History { receipts, loads, settled: Set::default(), uncommitted: Set::default() })
     }
 
     /// Tells the store what it has missed. Returns how many of the `open` rows were sent before.
@@ -99,9 +101,13 @@ impl History {
         self.loads.get_key_value(row.source.as_ref()?)
     }
 
-    /// Refuses a row that its file's load may still send.
+    /// Refuses a row that its file's load or a worker may still send.
     pub(super) fn check_load(&self, row: &Row) -> Result<(), Skip> {
         match self.load_of(row) {
+            _ if self.uncommitted.has_row(row.id) => {
+                Err("their offsets are not committed, so `consume` will read them again; run it"
+                    .into())
+            }
             Some((file, Ok(load))) if load.will_read_again(row) => {
                 Err(format!("the load of {file} is unfinished and will read them again; run it"))
             }

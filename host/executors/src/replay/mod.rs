@@ -22,21 +22,22 @@ use remand::{Engine, Status};
 pub use correction::Correction;
 pub(crate) use due::Due;
 pub use options::ReplayOptions;
+pub(crate) use receipts::DEAD_LETTERS;
 pub use report::Replayed;
 
-use self::existing::ExistingKeys;
+use self::existing::{ExistingKeys, pass_over_deleted};
 use self::heads::Heads;
 use self::history::History;
 use self::ledger::Ledger;
 use self::reader::RowReader;
-use self::receipts::{Receipts, SHELF};
-use crate::delivery::{Counts, Disposition, Earlier, Job, Mode, deliver};
+use self::receipts::Receipts;
+use crate::delivery::{Counts, Disposition, Earlier, Job, Mode, deliver, job_shelf};
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
 
 /// Replays the table's open rows, oldest first.
 pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> Result<Replayed> {
-    let (Pipeline { section, sink, .. }, errors) = (pipeline, engine.errors());
+    let (section, errors) = (&pipeline.section, engine.errors());
     if options.keep_existing && section.upsert.is_none() {
         let problem = "--keep-existing is for an upsert, and this table's sink has no `key`";
         return Err(Error::Mismatch(problem.into()));
@@ -44,9 +45,9 @@ pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> R
     let table = &section.table;
     // Beside a worker, a replay cannot have the table's writer to keep others out.
     let busy = || Error::environment(table, "another process is replaying it; wait for it to end");
-    let _only_replay = errors.shelf(SHELF).try_lock(&section.name_on_shelf())?.ok_or_else(busy)?;
+    let _only_replay = job_shelf(engine).try_lock(&section.name_on_shelf())?.ok_or_else(busy)?;
     let mode = if options.dry_run { Mode::DryRun } else { Mode::Write };
-    let mut job = Job::start(engine, section, &**sink, mode, "", "replay")?;
+    let mut job = pipeline.job(engine, mode, "", "replay")?;
     let key = Receipts::own_key(&job)?;
 
     // Rows that arrive from now on are left for the next replay, so that this one ends.
@@ -56,6 +57,7 @@ pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> R
     let Some(newest) = newest else { return Ok(Replayed::default().with_unused(&options)) };
     let filter = filter.ids(uuid::Uuid::nil().into(), newest.id);
     let mut history = History::read(&mut job, receipts)?;
+    history.uncommitted = pipeline.uncommitted(&mut job)?.iter().map(|row| row.id).collect();
     let sent_before = history.catch_up(&mut job, &errors, &filter)?;
 
     let mut reader = RowReader::new(&job, pipeline, errors.rows(&filter), history, options);
@@ -71,8 +73,10 @@ pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> R
 
 /// Sends the waiting rows of the engine's writer that are due, and adds them to `report`.
 pub fn send_due(engine: &Engine, pipeline: &Pipeline, report: &mut Replayed) -> Result<()> {
-    let Pipeline { section, sink, .. } = pipeline;
-    let mut job = Job::start(engine, section, &**sink, Mode::Write, "", "replay")?;
+    let mut job = pipeline.job(engine, Mode::Write, "", "replay")?;
+    let uncommitted = pipeline.uncommitted(&mut job)?;
+    job.table
+        .take_back(uncommitted.iter().filter(|it| it.status == Status::Waiting).map(|it| it.id))?;
     let mut due = Due::start(&mut job)?;
     report.stopped = due.finish(&mut job).err();
     let (Earlier { written, recorded, dropped, .. }, outdated) =
@@ -92,7 +96,8 @@ fn send(job: &mut Job<'_>, reader: &mut RowReader<'_>, ledger: &mut Ledger) -> R
     let upsert = job.section.upsert.as_ref().filter(|upsert| spares || upsert.version.is_none());
     let mut existing = ExistingKeys::new(upsert);
     let mut heads = Heads::read(job)?;
-    while let Some(mut batch) = reader.next_batch(ledger)? {
+    while let Some(mut batch) = reader.next_batch(job, ledger)? {
+        pass_over_deleted(job, &mut batch)?;
         heads.hold_back(&mut batch, &mut reader.report);
         let keyed = existing.look_up(job, &batch)?;
         for record in keyed.iter().filter(|record| spares && record.exists) {

@@ -40,7 +40,9 @@ impl Iterator for InSourceOrder {
                 None => break,
             };
             let last = self.ahead.last_key_value();
-            self.run += u64::from(last.is_none_or(|(_, last)| !are_read_alike(last, &row)));
+            let goes_on =
+                |last: &Row| are_read_alike(last, &row) && last.partition == row.partition;
+            self.run += u64::from(last.is_none_or(|(_, last)| !goes_on(last)));
             self.payload_bytes += size(&row);
             self.ahead.insert((self.run, position(&row), row.id), row);
         }

@@ -1,7 +1,7 @@
 //! Open rows, turned back into batches of records.
 
-use std::borrow::Cow;
 use std::iter::Peekable;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use remand::{Engine, Row, Rows};
@@ -15,7 +15,8 @@ use super::report::Replayed;
 use super::reread::Rereader;
 use crate::connector::file;
 use crate::delivery::{
-    Batch, Job, MAX_BYTES, Readback, Skip, are_read_alike, check_shutdown, has_record, position,
+    Archived, Batch, Job, MAX_BYTES, Provenance, Readback, Record, Skip, add_row, are_read_alike,
+    check_shutdown, has_record, position,
 };
 use crate::error::Result;
 use crate::pipeline::Pipeline;
@@ -34,6 +35,13 @@ pub(super) struct RowReader<'a> {
     batch_size: usize,
     started: Instant,
     taken: u64,
+}
+
+/// How a row's record is read, and what takes the place of its payload.
+struct Found {
+    from: Arc<Provenance>,
+    correction: Option<Vec<u8>>,
+    read_again: Option<Archived>,
 }
 
 impl<'a> RowReader<'a> {
@@ -61,7 +69,11 @@ impl<'a> RowReader<'a> {
     }
 
     /// The next records, which it also enters in the ledger.
-    pub(super) fn next_batch(&mut self, ledger: &mut Ledger) -> Result<Option<Batch>> {
+    pub(super) fn next_batch(
+        &mut self,
+        job: &mut Job<'_>,
+        ledger: &mut Ledger,
+    ) -> Result<Option<Batch>> {
         if self.rows.peek().is_some() {
             self.pace()?;
         }
@@ -80,8 +92,17 @@ impl<'a> RowReader<'a> {
                 twins.push(row.id);
             } else if self.options.is_chosen(row.id) {
                 self.taken += 1;
-                match self.add(&row, &mut batch) {
-                    Ok(correction) => {
+                match self.find_record(&row) {
+                    Ok(Found { from, correction, read_again }) => {
+                        let record = match (&correction, &read_again) {
+                            (Some(corrected), _) => Some(Record::Corrected(corrected)),
+                            (_, Some((bytes, parts))) => {
+                                Some(Record::ReadAgain(bytes, parts.clone()))
+                            }
+                            _ => Record::of(&row),
+                        };
+                        let batch = batch.get_or_insert_with(|| Batch::new(&from));
+                        add_row(job, batch, record.unwrap_or(Record::Original(&[])), &row)?;
                         let index = ledger.receipts.len();
                         ledger.corrections.extend(correction.map(|it| (index, (row.id, it))));
                         ledger.receipts.push(receipt);
@@ -108,8 +129,7 @@ impl<'a> RowReader<'a> {
         Ok(has_room.then(|| self.rows.next_if(fits)).flatten().transpose()?)
     }
 
-    /// Adds the row's record to the batch, and returns its new correction if it has one.
-    fn add(&mut self, row: &Row, batch: &mut Option<Batch>) -> Result<Option<Vec<u8>>, Skip> {
+    fn find_record(&mut self, row: &Row) -> Result<Found, Skip> {
         let correction = self.options.edited.as_mut().and_then(|all| all.remove(&row.id));
         let edited = correction.map_or(Ok(None), |correction| correction.of(row))?;
         if !has_record(row) {
@@ -122,13 +142,9 @@ impl<'a> RowReader<'a> {
         }
         self.history.check_load(row)?;
         let from = self.readback.provenance(row)?;
-        let record = match edited.as_deref().or(row.replay_payload()) {
-            Some(record) => Cow::Borrowed(record),
-            None => Cow::Owned(self.rereader.read_again(row, from.decoder.layout())?),
-        };
-        let batch = batch.get_or_insert_with(|| Batch::new(&from));
-        batch.push_row(&record, position(row).unwrap_or(0), row);
-        Ok(edited)
+        let is_missing = edited.is_none() && row.replay_payload().is_none();
+        let read_again = is_missing.then(|| self.rereader.read_again(row, from.decoder.layout()));
+        Ok(Found { read_again: read_again.transpose()?, correction: edited, from })
     }
 
     fn pace(&self) -> Result<()> {

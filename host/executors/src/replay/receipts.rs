@@ -7,12 +7,14 @@
 
 use remand::{Row, RowId};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::delivery::{Followup, Job, Saved, Set, position, reading};
 use crate::error::{Error, Result};
 
-pub(super) const SHELF: &str = "replays";
+/// The operator of the rows of other products' dead letters.
+pub(crate) const DEAD_LETTERS: &str = "dead-letters";
 /// A hash keeps 96 bits, which a trillion records do not exhaust.
 const SPARED_BITS: u32 = 32;
 
@@ -37,13 +39,14 @@ enum Stored {
 pub(super) fn receipt(row: &Row) -> u128 {
     let load = reading::of(row).map(reading::load_of);
     let is_ours = load.is_some() || row.operator.as_deref() == Some("consume");
-    match row.payload_sha256().filter(|_| is_ours) {
-        Some(sha256) => {
-            let record = serde_json::json!([row.source, load, position(row), sha256]);
-            xxh3_128(record.to_string().as_bytes()) >> SPARED_BITS
-        }
-        None => Set::number_of(row.id),
-    }
+    let record = match (row.payload_sha256().filter(|_| is_ours), row.partition) {
+        // A letter can come back, and is then to be sent again.
+        _ if row.operator.as_deref() == Some(DEAD_LETTERS) => json!([row.id, row.attempts]),
+        (Some(sha256), None) => json!([row.source, load, position(row), sha256]),
+        (Some(sha256), Some(partition)) => json!([row.source, partition, position(row), sha256]),
+        (None, _) => return Set::number_of(row.id),
+    };
+    xxh3_128(record.to_string().as_bytes()) >> SPARED_BITS
 }
 
 pub(super) fn has_receipt(receipts: &Set, row: &Row) -> bool {
@@ -53,9 +56,7 @@ pub(super) fn has_receipt(receipts: &Set, row: &Row) -> bool {
 impl Receipts {
     /// Other stores may replay into the same sink, so each has a key of its own.
     pub(super) fn own_key(job: &Job<'_>) -> Result<String> {
-        let (shelf, new) = (job.errors.shelf(SHELF), uuid::Uuid::now_v7().to_string());
-        let store = shelf.get_or_insert(&job.section.name_on_shelf(), new.as_bytes())?;
-        Ok(Receipts::key(job.table.name(), &String::from_utf8_lossy(&store)))
+        Ok(Receipts::key(job.table.name(), &job.store_id()?))
     }
 
     /// It waits for a commit that a killed process has left under way.
@@ -100,7 +101,7 @@ impl Receipts {
     }
 
     pub(super) fn to_json(&self) -> String {
-        serde_json::json!(self).to_string()
+        json!(self).to_string()
     }
 
     /// A key that no other page has.

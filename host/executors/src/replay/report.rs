@@ -31,7 +31,7 @@ pub struct Replayed {
     pub outdated: u64,
     /// How many failed with each code and first bad column.
     #[serde(serialize_with = "failures")]
-    pub failed_because: BTreeMap<(&'static str, Option<String>), u64>,
+    pub failed_because: BTreeMap<(String, Option<String>), u64>,
     /// How many were skipped for each reason.
     #[serde(serialize_with = "reasons")]
     pub skipped_because: BTreeMap<String, u64>,
@@ -41,7 +41,7 @@ pub struct Replayed {
 }
 
 fn failures<S: Serializer>(
-    failures: &BTreeMap<(&'static str, Option<String>), u64>,
+    failures: &BTreeMap<(String, Option<String>), u64>,
     to: S,
 ) -> Result<S::Ok, S::Error> {
     to.collect_seq(
@@ -74,7 +74,10 @@ impl Replayed {
         for (code, column) in
             (0..batch.len()).filter(has_failed).filter_map(|at| batch.kind_of_failure(at))
         {
-            *self.failed_because.entry((code, column.map(str::to_owned))).or_default() += 1;
+            *self
+                .failed_because
+                .entry((code.to_owned(), column.map(str::to_owned)))
+                .or_default() += 1;
         }
     }
 

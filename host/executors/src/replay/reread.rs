@@ -4,7 +4,7 @@ use remand::{Row, Size};
 use remand_formats::{Layout, Records};
 
 use crate::connector::file::InputFile;
-use crate::delivery::{Archive, Skip};
+use crate::delivery::{Archive, Archived, Skip};
 use crate::pipeline::Pipeline;
 
 pub(super) struct Rereader<'a> {
@@ -22,7 +22,7 @@ impl<'a> Rereader<'a> {
     }
 
     /// A cut or redacted payload is never sent as it is: a cut `12345` still parses as `123`.
-    pub(super) fn read_again(&mut self, row: &Row, layout: &Layout) -> Result<Vec<u8>, Skip> {
+    pub(super) fn read_again(&mut self, row: &Row, layout: &Layout) -> Result<Archived, Skip> {
         let kept = if row.redacted { "redacted" } else { "truncated" };
         if let Some(sequence) = row.sequence {
             return self
@@ -45,7 +45,7 @@ impl<'a> Rereader<'a> {
                         let max = Size::from(self.pipeline.section.format.max_record);
                         break Err(format!("they are still larger than max_record ({max})"));
                     }
-                    _ if row.is_original(record.bytes) => break Ok(record.bytes.to_vec()),
+                    _ if row.is_original(record.bytes) => break Ok((record.bytes.to_vec(), None)),
                     _ => break Err(gone()),
                 },
                 _ => break Err(gone()),
@@ -55,7 +55,7 @@ impl<'a> Rereader<'a> {
         found
     }
 
-    fn fetch(&mut self, row: &Row, sequence: u64) -> Result<Vec<u8>, Skip> {
+    fn fetch(&mut self, row: &Row, sequence: u64) -> Result<Archived, Skip> {
         let Pipeline { section, stream, .. } = self.pipeline;
         let stream = stream.as_ref().filter(|it| row.source.as_deref() == Some(it.name()));
         let stream = stream.ok_or("their stream is not this table's source")?;
@@ -63,11 +63,11 @@ impl<'a> Rereader<'a> {
         let archive = self.archive.take();
         let mut archive = archive.unwrap_or_else(|| stream.archive(section).map_err(unreadable));
         let message = match &mut archive {
-            Ok(archive) => archive.message(sequence).map_err(unreadable),
+            Ok(archive) => archive.message(row.partition, sequence).map_err(unreadable),
             Err(why) => Err(why.clone()),
         };
         self.archive = Some(message.as_ref().map_err(Skip::clone).and(archive));
-        let original = message?.filter(|message| row.is_original(message));
+        let original = message?.filter(|(payload, _)| row.is_original(payload));
         original.ok_or_else(|| format!("{} no longer has their message", stream.name()))
     }
 

@@ -202,3 +202,19 @@ fn the_other_types() {
         &[("67E5504410B1426F9247BB680E5FE0C8", "67e55044-10b1-426f-9247-bb680e5fe0c8")],
     );
 }
+
+#[test]
+fn a_count_since_1970_is_read_in_the_declared_unit_alone() {
+    accepts(
+        r#""timestamptz","format":"epoch_ms""#,
+        &[("1700000099060", "2023-11-14T22:14:59.06Z"), ("-1", "1969-12-31T23:59:59.999Z")],
+    );
+    accepts(r#""timestamp","format":"epoch_us""#, &[("1", "1970-01-01T00:00:00.000001")]);
+    accepts(r#""date","format":"epoch_days""#, &[("19000", "2022-01-08")]);
+    refuses(
+        r#""timestamptz","format":"epoch_s""#,
+        &[("1700000000000", "is its unit right"), ("1.5", "Invalid")],
+    );
+    refuses(r#""date","format":"epoch_s""#, &[("1", "time of day would be lost")]);
+    refuses(r#""timestamp""#, &[("1700000000", "epoch_s")]);
+}

@@ -11,6 +11,7 @@ use jiff::tz::{Offset, TimeZone};
 use super::terms::{PLAINLY_INVALID, Refusal, Surroundings};
 use super::zone::{offset_in, offset_in_named};
 use crate::column::{Column, ColumnType};
+use crate::logical::{epoch_unit, since_1970};
 
 const UNMISTAKABLE_DATES: [&str; 10] = [
     "%Y-%m-%d",
@@ -99,10 +100,13 @@ fn read(text: &str, column: &Column) -> Result<Moment, Refusal> {
 
 /// The parser takes second 60 for 59. Whether a `60` is the second shows when it is changed.
 fn has_leap_second(text: &str, column: &Column) -> bool {
-    text.match_indices("60").any(|(at, _)| {
-        let changed = [&text[..at], "58", &text[at + 2..]].concat();
-        read(&changed, column).is_ok_and(|moment| moment.local.second() == 58)
-    })
+    let is_count =
+        text.parse::<i128>().is_ok() && column.formats.iter().any(|it| epoch_unit(it).is_some());
+    !is_count
+        && text.match_indices("60").any(|(at, _)| {
+            let changed = [&text[..at], "58", &text[at + 2..]].concat();
+            read(&changed, column).is_ok_and(|moment| moment.local.second() == 58)
+        })
 }
 
 fn write_with_offset(out: &mut String, local: DateTime, offset: Offset) -> std::fmt::Result {
@@ -159,7 +163,11 @@ fn iso(text: &str) -> Option<Result<Moment, Refusal>> {
 fn declared(text: &str, column: &Column) -> Result<Moment, Refusal> {
     let mut found = Err(Refusal::Invalid("it does not match the column's format"));
     for format in &column.formats {
-        match (with_format(text, format, column.first_year.unwrap_or(DEFAULT_FIRST_YEAR)), &found) {
+        let read = match epoch_unit(format) {
+            Some(unit) => from_epoch(text, unit, column.kind),
+            None => with_format(text, format, column.first_year.unwrap_or(DEFAULT_FIRST_YEAR)),
+        };
+        match (read, &found) {
             (Ok(this), Ok(other)) if this != *other => {
                 return Err(Refusal::Invalid(
                     "the column's formats read it in two ways; keep one of them",
@@ -171,6 +179,14 @@ fn declared(text: &str, column: &Column) -> Result<Moment, Refusal> {
         }
     }
     found
+}
+
+/// A schema may have given the unit already, so a time in ISO 8601 is read as well.
+fn from_epoch(text: &str, unit: i128, kind: ColumnType) -> Result<Moment, Refusal> {
+    let Ok(count) = text.parse() else { return iso(text).unwrap_or(Err(PLAINLY_INVALID)) };
+    let local = since_1970(count, unit)
+        .ok_or(Refusal::Range("it is past the year 9999; is its unit right?"))?;
+    Ok(Moment { local, offset: (kind == ColumnType::TimestampTz).then_some(Offset::UTC) })
 }
 
 fn with_format(text: &str, format: &str, first_year: i16) -> Result<Moment, Refusal> {
@@ -214,6 +230,14 @@ fn complete(
 
 /// A format must read back what it writes, which catches `DD/MM/YYYY`, and `%M` for `%m`.
 pub(crate) fn check_format(format: &str) -> Result<(), String> {
+    if format.starts_with("epoch") {
+        let unknown = || {
+            format!(
+                "expected epoch_days, epoch_s, epoch_ms, epoch_us or epoch_ns, and not `{format}`"
+            )
+        };
+        return epoch_unit(format).map(drop).ok_or_else(unknown);
+    }
     let sample = Offset::UTC.to_timestamp(jiff::civil::date(2001, 11, 23).at(16, 5, 6, 0));
     let sample = sample.map(|instant| instant.to_zoned_datetime(TimeZone::UTC));
     let written = sample.and_then(|sample| jiff::fmt::strtime::format(format, &sample));
@@ -257,6 +281,9 @@ fn why_not(text: &str) -> Refusal {
         _ if !parts.first().is_some_and(is_number) => PLAINLY_INVALID,
         [1 | 2, 1 | 2, 4] => DAY_OR_MONTH,
         [1 | 2, 1..=3, 2] => TWO_DIGIT_YEAR,
+        [(5..)] if text.bytes().all(|byte| byte.is_ascii_digit()) => Refusal::Invalid(
+            "if it counts from 1970, set the column's format to epoch_days, epoch_s, epoch_ms or epoch_us",
+        ),
         [4, 1 | 2, 1 | 2] => Refusal::Invalid("there is no such day or time"),
         _ => Refusal::Invalid("expected ISO 8601, or set the column's format"),
     }

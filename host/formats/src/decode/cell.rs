@@ -8,14 +8,16 @@ use crate::cast::Raw;
 #[derive(Debug, Clone)]
 pub(super) enum Cell<'a> {
     Null,
+    /// The record does not mention it.
+    Absent,
     Text(Cow<'a, str>),
-    Json(&'a str),
+    Json(Cow<'a, str>),
 }
 
 impl Cell<'_> {
     pub(super) fn raw(&self) -> Option<Raw<'_>> {
         match self {
-            Cell::Null => None,
+            Cell::Null | Cell::Absent => None,
             Cell::Text(text) => Some(Raw::Text(text)),
             Cell::Json(json) => Some(Raw::Json(json)),
         }

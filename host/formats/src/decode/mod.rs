@@ -1,18 +1,20 @@
 //! From a record's bytes to its row, or to every reason why it has none.
 
 mod cell;
+mod event;
 mod object;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use self::cell::Cell;
+use self::event::Cells;
 use crate::cast::{Raw, Refusal, Surroundings, cast};
 use crate::column::{Column, ColumnType};
 use crate::read::{Field, Flaw, Layout, Record, split_one};
 use crate::rejection::Rejection;
-use crate::settings::{Format, Settings, Trim};
-use crate::values::{RowStart, Values};
+use crate::settings::{Format, Messages, Settings, Trim};
+use crate::values::{RowStart, Values, shape};
 
 /// How much of a value a message quotes.
 const QUOTED_CHARS: usize = 40;
@@ -25,6 +27,13 @@ const MAX_MESSAGE: usize = 4096;
 pub(crate) struct Edit {
     pub(crate) column: String,
     pub(crate) value: Option<String>,
+}
+
+/// What there is to decode of a record.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Body<'a> {
+    Value(&'a [u8]),
+    KeyOfTombstone(&'a [u8]),
 }
 
 /// Decodes the records of one layout.
@@ -63,6 +72,12 @@ impl Decoder {
         &self.settings.columns
     }
 
+    /// How many values a row has.
+    #[inline]
+    pub(crate) fn width(&self) -> usize {
+        self.settings.columns.len() + usize::from(self.settings.changes.is_some())
+    }
+
     /// A record that once failed as UTF-8, read in the encoding that has been declared since.
     pub fn as_text<'a>(&self, record: &'a [u8]) -> Cow<'a, [u8]> {
         let is_undecoded =
@@ -86,31 +101,38 @@ impl Decoder {
             Some(Flaw::Malformed(why)) => return Err(Rejection::new("parse.syntax", why)),
             Some(Flaw::TooLarge(whole)) => return Err(self.too_large(whole.len)),
             None if self.layout.format == Format::Jsonl => {
-                return self.cast_all(self.cells(bytes)?.iter().map(Cell::raw), scratch, out);
+                return self.cast_cells(&self.cells(Body::Value(bytes))?, scratch, out);
             }
             None => {}
         }
         let text = self.csv_text(bytes, fields)?;
         if self.layout.trim == Trim::Unquoted || fields.iter().any(|field| field.has_doubled_quotes)
         {
-            return self.cast_all(self.csv_cells(text, fields).iter().map(Cell::raw), scratch, out);
+            return self.cast_all(
+                self.csv_cells(text, fields).iter().map(Cell::raw),
+                None,
+                scratch,
+                out,
+            );
         }
         let values = self.positions.iter().map(|at| Some(Raw::Text(fields[*at].as_written(text))));
-        self.cast_all(values, scratch, out)
+        self.cast_all(values, None, scratch, out)
     }
 
     /// Like [`decode_split`](Self::decode_split), for one record by itself, after `edits`.
     pub(crate) fn decode(
         &self,
-        record: &[u8],
+        record: Body<'_>,
         edits: &[Edit],
         out: &mut Values,
     ) -> Result<RowStart, Rejection> {
-        if record.len() as u64 > self.settings.max_record {
+        if let Body::Value(record) = record
+            && record.len() as u64 > self.settings.max_record
+        {
             return Err(self.too_large(record.len() as u64));
         }
         let (cells, missed) = self.edited_cells(record, edits)?;
-        let row = self.cast_all(cells.iter().map(Cell::raw), &mut String::new(), out);
+        let row = self.cast_cells(&cells, &mut String::new(), out);
         row.map_err(|why| Rejection { message: why.message + &missed, ..why })
     }
 
@@ -123,19 +145,24 @@ impl Decoder {
 
     /// A record's values in these columns, if each has one, whatever else is wrong with it.
     pub fn key(&self, record: &[u8], columns: &[usize]) -> Option<Vec<String>> {
-        self.edited_key(record, &[], columns)
+        self.edited_key(Body::Value(record), &[], columns)
+    }
+
+    /// The same for a tombstone, whose message has this key.
+    pub fn key_of_tombstone(&self, key: &[u8], columns: &[usize]) -> Option<Vec<String>> {
+        self.edited_key(Body::KeyOfTombstone(key), &[], columns)
     }
 
     pub(crate) fn edited_key(
         &self,
-        record: &[u8],
+        record: Body<'_>,
         edits: &[Edit],
         columns: &[usize],
     ) -> Option<Vec<String>> {
         let ((cells, _), mut scratch) = (self.edited_cells(record, edits).ok()?, String::new());
         let value = |&index: &usize| {
             let column = &self.settings.columns[index];
-            let raw = self.tidied(cells[index].raw(), column.kind)?;
+            let raw = self.tidied(cells.values[index].raw(), column.kind)?;
             cast(raw, column, &self.around, &mut scratch).ok().map(str::to_owned)
         };
         columns.iter().map(value).collect()
@@ -144,14 +171,14 @@ impl Decoder {
     /// The cells after `edits`, and a word on any edit that names no column.
     fn edited_cells<'a>(
         &self,
-        record: &'a [u8],
+        record: Body<'a>,
         edits: &'a [Edit],
-    ) -> Result<(Vec<Cell<'a>>, String), Rejection> {
+    ) -> Result<(Cells<'a>, String), Rejection> {
         let (mut cells, mut missed) = (self.cells(record)?, String::new());
         for Edit { column, value } in edits {
             match self.settings.column(column) {
                 Some(at) => {
-                    cells[at] = value.as_ref().map_or(Cell::Null, |it| Cell::Text(it.into()))
+                    cells.values[at] = value.as_ref().map_or(Cell::Null, |it| Cell::Text(it.into()))
                 }
                 None => missed = format!("; the policy edits `{column}`, which is no column"),
             }
@@ -160,19 +187,22 @@ impl Decoder {
     }
 
     /// The named columns that are declared, each with its raw value in `record`.
-    pub fn raw_values(&self, record: &[u8], names: &[String]) -> Vec<(String, String)> {
-        let cells = self.cells(record).unwrap_or_default();
+    pub(crate) fn raw_values(&self, record: Body<'_>, names: &[String]) -> Vec<(String, String)> {
+        let cells = self.cells(record).unwrap_or_default().values;
         let value = |name: &str| Some(kept(cells.get(self.settings.column(name)?)?.raw()));
         names.iter().filter_map(|name| Some((name.clone(), value(name)?))).collect()
     }
 
-    fn cells<'a>(&self, record: &'a [u8]) -> Result<Vec<Cell<'a>>, Rejection> {
-        match self.layout.format {
-            Format::Csv => {
+    fn cells<'a>(&self, record: Body<'a>) -> Result<Cells<'a>, Rejection> {
+        match record {
+            _ if self.settings.messages == Messages::Opaque => Ok(Cells::default()),
+            Body::KeyOfTombstone(key) => event::of_tombstone(key, &self.keys, &self.settings),
+            Body::Value(record) if self.layout.format == Format::Csv => {
                 let fields = split_one(record, self.layout.dialect)?;
-                Ok(self.csv_cells(self.csv_text(record, &fields)?, &fields))
+                let values = self.csv_cells(self.csv_text(record, &fields)?, &fields);
+                Ok(Cells { values, deletes: false })
             }
-            Format::Jsonl => object::cells(utf8(record)?, &self.keys, &self.settings),
+            Body::Value(record) => event::of_value(utf8(record)?, &self.keys, &self.settings),
         }
     }
 
@@ -194,23 +224,52 @@ impl Decoder {
     }
 
     #[inline]
+    fn cast_cells(
+        &self,
+        cells: &Cells<'_>,
+        scratch: &mut String,
+        out: &mut Values,
+    ) -> Result<RowStart, Rejection> {
+        let Cells { values, deletes } = cells;
+        let is_absent = |cell: &Cell<'_>| matches!(cell, Cell::Absent);
+        let mask = (*deletes || values.iter().any(is_absent)).then(|| {
+            // A key that is absent names no row, and fails as a null one does.
+            let is_key = |index| self.settings.changes.iter().any(|it| it.key.contains(&index));
+            let mark = |(at, cell)| {
+                if is_absent(cell) && !is_key(at) { shape::ABSENT } else { shape::PRESENT }
+            };
+            values.iter().enumerate().map(mark).collect::<String>()
+        });
+        let partial =
+            mask.as_deref().map(|mask| (mask, if *deletes { shape::DELETE } else { mask }));
+        self.cast_all(values.iter().map(Cell::raw), partial, scratch, out)
+    }
+
+    /// A row that is not whole has a mask of its absent columns, and a shape.
+    #[inline]
     fn cast_all<'a>(
         &self,
         cells: impl Iterator<Item = Option<Raw<'a>>>,
+        partial: Option<(&str, &str)>,
         scratch: &mut String,
         out: &mut Values,
     ) -> Result<RowStart, Rejection> {
         let (start, mut rejection) = (out.end(), None);
+        let is_absent =
+            |at: usize| partial.is_some_and(|(mask, _)| mask[at..].starts_with(shape::ABSENT));
         for ((index, column), cell) in self.settings.columns.iter().enumerate().zip(cells) {
             let value = match self.tidied(cell, column.kind) {
                 Some(raw) => cast(raw, column, &self.around, scratch).map(Some).map_err(Some),
-                None if column.required => Err(None),
+                None if column.required && !is_absent(index) => Err(None),
                 None => Ok(None),
             };
             match value {
                 Ok(value) => out.push(value),
                 Err(refusal) => self.reject(&mut rejection, index, cell, refusal),
             }
+        }
+        if self.settings.changes.is_some() {
+            out.push(partial.map(|(_, shape)| shape));
         }
         rejection.map_or(Ok(start), Err).inspect_err(|_| out.truncate(start))
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::cell::Cell;
 use crate::column::{Column, ColumnType};
-use crate::json::{entries, string};
+use crate::json::{Entries, string};
 use crate::read::normalized;
 use crate::rejection::Rejection;
 use crate::settings::Settings;
@@ -28,11 +28,10 @@ impl Keys {
 }
 
 pub(super) fn cells<'a>(
-    record: &'a str,
+    entries: &Entries<'a>,
     keys: &Keys,
     settings: &Settings,
 ) -> Result<Vec<Cell<'a>>, Rejection> {
-    let entries = entries(record)?;
     let mut values: Vec<Option<&str>> = vec![None; settings.columns.len()];
     let mut loose = Vec::new();
     for (position, (key, value)) in entries.iter().enumerate() {
@@ -60,16 +59,20 @@ pub(super) fn cells<'a>(
     if !entries.is_empty() && values.iter().all(Option::is_none) {
         return Err(Rejection::new("parse.columns", "none of its keys is a declared column"));
     }
-    values.into_iter().zip(&settings.columns).map(|(value, column)| cell(value, column)).collect()
+    let absent =
+        settings.changes.iter().find(|it| it.keeps_absent).map_or(Cell::Null, |_| Cell::Absent);
+    let cell =
+        |(value, column): (Option<_>, _)| value.map_or(Ok(absent.clone()), |it| cell(it, column));
+    values.into_iter().zip(&settings.columns).map(cell).collect()
 }
 
-fn cell<'a>(value: Option<&'a str>, column: &Column) -> Result<Cell<'a>, Rejection> {
+pub(super) fn cell<'a>(value: &'a str, column: &Column) -> Result<Cell<'a>, Rejection> {
     match value {
-        None | Some("null") => Ok(Cell::Null),
-        Some(json) if column.kind == ColumnType::Json || !json.starts_with('"') => {
-            Ok(Cell::Json(json))
+        "null" => Ok(Cell::Null),
+        json if column.kind == ColumnType::Json || !json.starts_with('"') => {
+            Ok(Cell::Json(json.into()))
         }
-        Some(json) => string(json).map(Cell::Text).ok_or_else(|| {
+        json => string(json).map(Cell::Text).ok_or_else(|| {
             Rejection::new(
                 "parse.encoding",
                 format!("{} holds half of a surrogate pair", column.name),

@@ -48,11 +48,12 @@ impl Service {
         request: ConsumeRequest<'_>,
         supervisor: &mut dyn Supervisor,
     ) -> Result<Ended<Tally>> {
-        let ConsumeRequest { table, worker, job, with_causes } = request;
+        let ConsumeRequest { table, worker, job, until_idle, with_causes } = request;
         let (config, pipeline) = self.configure(table, worker.unwrap_or(table))?;
         let session = Session::open(&config, supervisor)?;
         let baseline = Baseline::take(&session.engine, &config, table)?;
-        let Loaded { counts, result } = remand_executors::consume(&session.engine, &pipeline, job)?;
+        let Loaded { counts, result } =
+            remand_executors::consume(&session.engine, &pipeline, job, until_idle)?;
         baseline.tally(counts, result.err().map(Error::from), with_causes)
     }
 

@@ -1,6 +1,7 @@
 //! What a load or a worker is asked to do.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use remand_executors::LoadOptions;
 
@@ -26,6 +27,8 @@ pub struct ConsumeRequest<'a> {
     pub worker: Option<&'a str>,
     /// The job that error rows name.
     pub job: &'a str,
+    /// End once it has caught up, and nothing has come for this long.
+    pub until_idle: Option<Duration>,
     /// As in a [`LoadRequest`].
     pub with_causes: bool,
 }

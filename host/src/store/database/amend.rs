@@ -46,8 +46,7 @@ impl Database {
             step,
             |chapter| untouched(chapter.ids()),
             |key, digest| {
-                let mut tallies = digest.tallies.iter();
-                if tallies.all(|(group, tally)| group.status.is_final() || untouched(tally.ids)) {
+                if untouched(digest.ids()) {
                     return Ok(false);
                 }
                 let pack = self.pack(key)?;

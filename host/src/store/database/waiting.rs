@@ -57,7 +57,10 @@ impl Database {
             },
         )?;
         for key in &packs {
-            self.slots(*key)?.iter().inspect(|slot| each(slot)).for_each(|slot| lines.insert(slot));
+            for slot in self.slots(*key)? {
+                each(&slot);
+                lines.insert(&slot);
+            }
         }
         // Only now is it known which are heads.
         for key in packs {

@@ -72,6 +72,8 @@ use crate::{ErrorTable, RowId, Status};
 #[derive(Debug)]
 pub struct Parking {
     table: Table,
+    /// Whether it parks without `retry.park`.
+    is_forced: bool,
     /// Keeps the keys of different tables apart.
     seed: u64,
     /// Apart, since waiting rows are all this writer's, and to open the others takes time.
@@ -89,6 +91,7 @@ impl Table {
     pub fn parking(&self) -> Parking {
         Parking {
             table: self.clone(),
+            is_forced: false,
             seed: xxh3_64(self.name().as_bytes()),
             of_waiting: BTreeMap::new(),
             of_open: BTreeMap::new(),
@@ -100,6 +103,12 @@ impl Table {
 }
 
 impl Parking {
+    /// Parks whatever `retry.park` says, for records that can be retried in no other way.
+    #[must_use]
+    pub fn always(self) -> Parking {
+        Parking { is_forced: true, ..self }
+    }
+
     /// How many of the table's rows wait in this engine's writer.
     pub fn waiting(&self) -> u64 {
         self.table.0.services.writer().map_or(0, |writer| writer.waiting(self.table.name()))
@@ -129,12 +138,22 @@ impl Parking {
     /// The sink cannot commit with it. So after a crash a record may come again, unless your sink
     /// keeps the ids of the rows that it has had.
     pub fn commit(&mut self) -> Result<u64> {
+        self.commit_only(|_| true)
+    }
+
+    /// Commits what has been noted about the rows that `chosen` takes, and keeps the rest for later.
+    pub fn commit_only(&mut self, mut chosen: impl FnMut(RowId) -> bool) -> Result<u64> {
         let services = &self.table.0.services;
-        let [own, any] = [&mut self.of_waiting, &mut self.of_open].map(std::mem::take);
-        if any.values().any(|change| matches!(change, Change::Park { .. })) {
+        let [own, any] = [&mut self.of_waiting, &mut self.of_open]
+            .map(|notes| notes.extract_if(.., |row, _| chosen(*row)).collect::<BTreeMap<_, _>>());
+        let may_park = |change: &Change| matches!(change, Change::Park { .. } | Change::Return(_));
+        if any.values().chain(own.values()).any(may_park) {
             services.writer()?.allow_waiting()?;
         }
-        let mut changed = services.errors.amend(Some(self.table.name()), any)?;
+        let mut changed = 0;
+        if !any.is_empty() {
+            changed += services.errors.amend(Some(self.table.name()), any)?;
+        }
         if !own.is_empty() {
             changed += self.own_rows()?.amend(Some(self.table.name()), own)?;
         }
@@ -144,6 +163,7 @@ impl Parking {
     fn note(&mut self, (row, status): (RowId, Status), change: Change) {
         match status {
             Status::Waiting => self.of_waiting.insert(row, change),
+            Status::Resolved => self.of_waiting.insert(row, Change::Return(Box::new(change))),
             _ => self.of_open.insert(row, change),
         };
     }

@@ -14,7 +14,7 @@ use crate::profile::ActiveProfile;
 use crate::store::{Change, Entry, Parked, Wait, id_tick, now_millis};
 use crate::table::row::Verdict;
 use crate::table::settle::Case;
-use crate::{Attempts, Context, Failure, Outcome, RowId, Status};
+use crate::{Attempts, Context, Failure, Outcome, Row, RowId, Status};
 
 /// Records that fail within so many milliseconds have the same jitter. Their rows lie side by side,
 /// and cost far less to change if they come due together.
@@ -32,8 +32,8 @@ impl Parking {
         let table = self.table.clone();
         let (active, services) = (table.0.active.load(), &table.0.services);
         let mut ticket = attempts.ticket.as_deref().cloned().unwrap_or_default();
-        let is_waiting = matches!(ticket.row, Some((_, Status::Waiting)));
-        let is_on = is_waiting || active.rules.parking.key.is_some();
+        let is_waiting = matches!(ticket.row, Some((_, Status::Waiting | Status::Resolved)));
+        let is_on = is_waiting || self.is_forced || active.rules.parking.key.is_some();
         let can_wait = is_on && can_wait(&active, failure, &ticket);
         let failure = match ticket.is_only_copy {
             true => Cow::Owned(failure.clone().only_copy()),
@@ -129,6 +129,17 @@ impl Parking {
         })
     }
 
+    /// Takes over a waiting row of another writer, with its key, attempts and time, and returns its
+    /// new id. Give a key's rows in their order. `retry.max_waiting` refuses none of them.
+    pub fn adopt(&mut self, row: &Row) -> Result<RowId> {
+        let mut entry = row.entry();
+        let parked = entry.parked.as_mut().filter(|_| row.table == self.table.name());
+        let parked =
+            parked.ok_or_else(|| Error::mismatch("this is no waiting row of this table"))?;
+        (parked.turn, parked.behind) = (None, None);
+        self.append(entry)
+    }
+
     /// Fails with [`Error::TooManyWaiting`] if so many more rows would pass `retry.max_waiting`.
     pub fn check_room(&self, rows: u64) -> Result<()> {
         let max_waiting = self.table.0.active.load().rules.parking.max_waiting;
@@ -155,6 +166,10 @@ impl Parking {
             self.note(row, Change::Park { entry: entry.encode() });
             return Ok(row.0);
         }
+        self.append(entry)
+    }
+
+    fn append(&self, entry: Entry<'_>) -> Result<RowId> {
         let writer = self.table.0.services.writer()?;
         let (id, wait) = writer.allow_waiting().and_then(|()| writer.park(entry))?;
         writer.wait_blocking(wait).map(|()| RowId::from_key(id))

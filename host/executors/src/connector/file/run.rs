@@ -72,7 +72,7 @@ impl Run<'_, '_> {
         start.load.recorded.take_if(|_| open.file.size.is_none());
         let read_before = self.job.counts.read;
         let mut source = FileSource::start(self.job, open, start, self.watcher)?;
-        drain(self.job, &mut source, self.due)?;
+        drain(self.job, &mut source, self.due, None)?;
         self.verdict.loaded(&name, &source.load, self.job.counts.read - read_before);
         Ok(())
     }

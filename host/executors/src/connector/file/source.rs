@@ -49,14 +49,20 @@ impl OpenFile {
         let Opened { records, layout, notes } = loop {
             match receive(job.engine, &opened, &file)? {
                 Some(opened) => break opened?,
-                None if file.size.is_none() => due(job)?,
+                None if file.size.is_none() => due(job, None)?,
                 None => {}
             }
         };
         notes.iter().for_each(|note| watcher.note(&format!("{}: found {note}", file.name)));
         let reading = Some(reading::save(&job.errors, &layout, &load.id)?);
         let decoder = job.section.decoder(layout)?;
-        let from = Provenance { decoder, source: file.name.clone(), is_stream: false, reading };
+        let from = Provenance {
+            decoder,
+            source: file.name.clone(),
+            is_stream: false,
+            reading,
+            group: None,
+        };
         Ok(OpenFile { file, content, records, from: Arc::new(from) })
     }
 }
@@ -128,7 +134,7 @@ fn died(file: &InputFile) -> Error {
 }
 
 impl Source for FileSource<'_> {
-    fn next_batch(&mut self) -> Result<Next> {
+    fn next_batch(&mut self, _: &mut Job<'_>) -> Result<Next> {
         if self.marks.is_last {
             return Ok(Next::End);
         }

@@ -7,7 +7,7 @@ use tokio::runtime::Runtime;
 
 use super::connection::{Connection, code, runtime};
 use super::settings::JetStreamSettings;
-use crate::delivery::Archive;
+use crate::delivery::{Archive, Archived};
 use crate::error::{Error, Result};
 use crate::section::Section;
 
@@ -39,12 +39,12 @@ impl StreamArchive {
 }
 
 impl Archive for StreamArchive {
-    fn message(&mut self, sequence: u64) -> Result<Option<Vec<u8>>> {
+    fn message(&mut self, _: Option<u32>, sequence: u64) -> Result<Option<Archived>> {
         let request = json!({ "seq": sequence });
         match self.runtime.block_on(self.connection.call(&self.endpoint, &request)) {
             Ok(Answer { message }) => BASE64_STANDARD
                 .decode(message.data)
-                .map(Some)
+                .map(|payload| Some((payload, None)))
                 .map_err(|_| Error::environment("NATS", "a stored message is not in base64")),
             Err(why) if why.is(code::NO_MESSAGE) || why.is(code::NO_STREAM) => Ok(None),
             Err(why) => Err(why.into()),

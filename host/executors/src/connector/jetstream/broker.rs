@@ -18,6 +18,7 @@ const BATCH_SIZE: usize = 2000;
 
 pub(super) struct Broker {
     connection: Connection,
+    consumer: Arc<Consumer>,
     hand: Hand,
     batches: mpsc::Receiver<Fetched>,
     fetcher: JoinHandle<Result<()>>,
@@ -42,7 +43,8 @@ impl Broker {
         tokio::spawn(hand.clone().keep_alive(connection.clone()));
         Ok(Broker {
             fetcher: tokio::spawn(fetcher.run(sender)),
-            settler: tokio::spawn(hand.clone().settle(consumer)),
+            settler: tokio::spawn(hand.clone().settle(Arc::clone(&consumer))),
+            consumer,
             connection,
             hand,
             batches,
@@ -53,6 +55,11 @@ impl Broker {
     /// A wait that is under way does not see acknowledging fail, so call it afresh now and then.
     pub(super) async fn next(&mut self) -> Option<Fetched> {
         if self.settler.is_finished() { None } else { self.batches.recv().await }
+    }
+
+    /// Whether every message has been acknowledged, by whichever worker.
+    pub(super) async fn is_drained(&self) -> bool {
+        self.consumer.inspect().await.is_ok_and(|info| info.num_pending + info.num_ack_pending == 0)
     }
 
     /// Has the next `count` messages acknowledged, and does not wait for that.

@@ -54,6 +54,10 @@ pub(super) struct ConsumerInfo {
     pub(super) delivered: Place,
     #[serde(default)]
     pub(super) paused: bool,
+    #[serde(default)]
+    pub(super) num_pending: u64,
+    #[serde(default)]
+    pub(super) num_ack_pending: u64,
     /// How many requests for messages are open.
     #[serde(default)]
     num_waiting: u64,

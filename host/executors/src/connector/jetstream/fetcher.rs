@@ -101,7 +101,7 @@ impl Fetcher {
             }
             let mut batch = Batch::new(&self.from);
             for Delivered { payload, place, .. } in messages {
-                batch.push(&payload, Envelope { position: place.stream_seq, row: None });
+                batch.push(&payload, Envelope::at(place.stream_seq));
             }
             slot.send(Fetched { batch, oldest_redelivered });
         }

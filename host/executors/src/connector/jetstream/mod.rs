@@ -30,11 +30,14 @@ use self::broker::Broker;
 use self::earlier::EarlierRows;
 use self::fetcher::Fetched;
 pub(crate) use self::settings::JetStreamSettings;
-use crate::delivery::{Archive, Counts, Next, Part, Progress, Provenance, Source, StreamSettings};
+use crate::delivery::{
+    Archive, Counts, Job, Next, Part, Progress, Provenance, Source, StreamSettings,
+};
 use crate::error::Result;
 use crate::section::Section;
 
 const CHECK_SHUTDOWN: Duration = Duration::from_millis(50);
+const ASK_PATIENCE: Duration = Duration::from_secs(2);
 
 impl StreamSettings for JetStreamSettings {
     fn name(&self) -> &str {
@@ -43,12 +46,11 @@ impl StreamSettings for JetStreamSettings {
 
     fn open(
         &self,
-        section: &Section,
-        engine: &Engine,
-        from: Arc<Provenance>,
+        &mut Job { section, engine, .. }: &mut Job<'_>,
+        from: Provenance,
     ) -> Result<Option<Box<dyn Source>>> {
         let runtime = connection::runtime()?;
-        let mut connecting = pin!(Broker::connect(section, self, from));
+        let mut connecting = pin!(Broker::connect(section, self, Arc::new(from)));
         let broker = loop {
             match briefly(&runtime, &mut connecting) {
                 Some(broker) => break broker?,
@@ -82,7 +84,7 @@ struct StreamSource {
 }
 
 impl Source for StreamSource {
-    fn next_batch(&mut self) -> Result<Next> {
+    fn next_batch(&mut self, _: &mut Job<'_>) -> Result<Next> {
         if self.engine.is_shutting_down() {
             return Ok(Next::End);
         }
@@ -92,6 +94,11 @@ impl Source for StreamSource {
         self.earlier = oldest_redelivered.map(find).transpose()?.unwrap_or_default();
         batch.is_late = oldest_redelivered.is_some();
         Ok(Next::Batch(batch.into()))
+    }
+
+    fn has_caught_up(&mut self, _: Duration) -> bool {
+        let asking = async { tokio::time::timeout(ASK_PATIENCE, self.broker.is_drained()).await };
+        self.runtime.block_on(asking) == Ok(true)
     }
 
     fn close(self: Box<Self>) -> Result<()> {

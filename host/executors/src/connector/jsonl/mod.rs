@@ -1,6 +1,5 @@
 //! A JSON Lines file as a sink.
 
-mod encode;
 mod journal;
 mod sink;
 

@@ -12,11 +12,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use remand::Engine;
-use remand_formats::{Column, Rows};
+use remand_formats::{Column, JsonEncoder};
 
-use super::encode::Encoder;
 use super::journal::{Extent, Journal};
-use crate::delivery::{Begun, Mode, Saved, Sink, SinkError};
+use crate::delivery::{Batch, Begun, Mode, Saved, Sink, SinkError};
 use crate::error::{Error, Result};
 
 /// Lines are written in pieces that stay in the processor's cache.
@@ -31,7 +30,7 @@ const POLL: Duration = Duration::from_millis(1);
 
 pub(super) struct JsonLinesSink {
     path: PathBuf,
-    encoder: Encoder,
+    encoder: JsonEncoder,
     piece: Vec<u8>,
     mode: Mode,
     /// Its shutdown ends the wait for a turn.
@@ -58,7 +57,7 @@ impl JsonLinesSink {
         }
         let mut sink = JsonLinesSink {
             path: path.to_owned(),
-            encoder: Encoder::new(columns),
+            encoder: JsonEncoder::new(columns),
             piece: Vec::new(),
             mode: Mode::DryRun,
             turn: None,
@@ -145,6 +144,10 @@ impl Sink for JsonLinesSink {
         Ok(under.map(|(key, saved)| (key.clone(), saved.clone())).collect())
     }
 
+    fn take_over(&mut self, _: &str) -> Result<(), SinkError> {
+        self.take_turn().map(drop).map_err(|cause| self.broken(cause))
+    }
+
     fn begin(&mut self, key: &str) -> Result<Begun, SinkError> {
         if self.mode == Mode::Write {
             self.turn = Some(self.take_turn().map_err(|cause| self.broken(cause))?);
@@ -152,15 +155,15 @@ impl Sink for JsonLinesSink {
             if self.seen.get(key).is_some_and(|seen| seen.as_ref() != found) {
                 let problem = "it was emptied or replaced under this job, or another one has the \
                                same source; run this one again";
-                return Err(self.broken(io::Error::other(problem)));
+                return Err(SinkError::Overtaken(self.broken(io::Error::other(problem)).into()));
             }
         }
         Ok(Begun::Open)
     }
 
-    fn write(&mut self, rows: Rows<'_>) -> Result<(), SinkError> {
+    fn write(&mut self, batch: &Batch, records: &[usize]) -> Result<(), SinkError> {
         let Some(file) = &self.turn else { return Ok(()) };
-        let mut rows = rows.iter().peekable();
+        let mut rows = batch.records.rows(records).iter().peekable();
         while rows.peek().is_some() {
             self.piece.clear();
             while let Some(row) = rows.next_if(|_| self.piece.len() < PIECE) {

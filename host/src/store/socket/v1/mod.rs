@@ -112,6 +112,8 @@ fn freeze_query(query: Query) -> Result<frozen::Query, Unknown> {
         from_position,
         newest_first,
         spares_waiting: _,
+        partition: _,
+        only: _,
     } = query;
     if !operators.is_empty() {
         return Err("it cannot choose rows by operator");
@@ -162,7 +164,9 @@ fn freeze(change: Change) -> Result<frozen::Change, Unknown> {
         Change::Dismiss { note } => frozen::Change::Dismiss { note },
         Change::Correct { payload } => frozen::Change::Correct { payload },
         Change::FailAgain { entry, dropped } => frozen::Change::FailAgain { entry, dropped },
-        Change::Park { .. } | Change::Hasten {} => return Err("it has no waiting rows"),
+        Change::Park { .. } | Change::Return(_) | Change::GiveUp {} | Change::Hasten {} => {
+            return Err("it has no waiting rows");
+        }
         Change::Repair => return Err("it cannot mark a row as repaired"),
     })
 }
@@ -235,6 +239,37 @@ impl Convert<frozen::Status> for Status {
     }
 }
 
+impl Convert<frozen::TableStatus> for TableStatus {
+    fn convert(self) -> frozen::TableStatus {
+        let TableStatus { table, policy, policy_sha256, shadow, budget_used, counts, lag: _ } =
+            self;
+        frozen::TableStatus {
+            table,
+            policy,
+            policy_sha256,
+            shadow,
+            budget_used,
+            counts: counts.convert(),
+        }
+    }
+}
+
+impl Convert<TableStatus> for frozen::TableStatus {
+    fn convert(self) -> TableStatus {
+        let frozen::TableStatus { table, policy, policy_sha256, shadow, budget_used, counts } =
+            self;
+        TableStatus {
+            table,
+            policy,
+            policy_sha256,
+            shadow,
+            budget_used,
+            counts: counts.convert(),
+            lag: None,
+        }
+    }
+}
+
 unchanged!(struct IdRange { first, last });
 unchanged!(struct Digest { bytes; tallies });
 unchanged!(struct Group { table, code, columns; status });
@@ -242,7 +277,6 @@ unchanged!(struct Tally { rows; ids });
 unchanged!(struct WriterStatus {
     writer, pid, rows, bytes, disk_bytes, evicted, expired, unforwarded; tables
 });
-unchanged!(struct TableStatus { table, policy, policy_sha256, shadow, budget_used; counts });
 unchanged!(struct Counts {
     records, dropped, recorded, retried, escalated, repaired, faults, shadow_compared,
     shadow_disagreed

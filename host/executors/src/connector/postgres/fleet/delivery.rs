@@ -139,13 +139,14 @@ impl Delivery<'_> {
         let (names, changes): (Vec<_>, Vec<_>) = schema::columns().into_iter().map(column).unzip();
         let (table, names, changes) = (self.table, names.join(", "), changes.join(", "));
         // Of two workers' rows for one message the later stands, as the earlier may yet be taken
-        // back; but an unsettled one never replaces one that was seen to.
+        // back; but an unsettled one never replaces one that was seen to, unless its letter has come back.
         let upsert = format!(
             "INSERT INTO {table} AS kept ({names}) SELECT {names} \
              FROM unnest($1, $2) AS sent (remand_fields, remand_json), \
              jsonb_populate_record(NULL::{table}, \
                  remand_fields::jsonb || jsonb_build_object('payload_json', remand_json::jsonb)) \
              ON CONFLICT (record_key) DO UPDATE SET {changes} WHERE kept.id = excluded.id \
+             OR (kept.operator = 'dead-letters' AND excluded.attempts > kept.attempts) \
              OR (kept.status IN ('open', 'waiting') \
              AND (excluded.status NOT IN ('open', 'waiting') OR excluded.id > kept.id))"
         );

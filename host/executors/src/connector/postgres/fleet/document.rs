@@ -1,15 +1,17 @@
 //! An error row as the JSON that fills a row of the fleet's table.
 
 use remand::{Field, FieldKind, Row};
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::schema::fields;
+use super::schema::{OF_MESSAGES, fields};
 
 /// In bytes. Two such texts fit in one entry of a B-tree index.
 const CUT_LENGTH: usize = 1000;
 /// The attribute that names the form of a row that is not whole.
 const FORM: &str = "remand.form";
+/// The attribute that has the partition, key and headers.
+const MESSAGE: &str = "kafka";
 const PAYLOADS: [&str; 2] = ["payload", "payload_base64"];
 
 /// How much of a row is sent, for a table whose indexes and constraints may refuse some of it.
@@ -31,7 +33,12 @@ impl<'a> Document<'a> {
     pub(super) fn new(row: &'a Row, key: &str, writer: &str, form: Form) -> Document<'a> {
         let values = fields().map(|field| (field.sql_name(), value(field, row)));
         let own = [("record_key", key.into()), ("writer", writer.into())];
-        let mut json = without_nul(values.chain(own).collect());
+        let mut json: Value = values.chain(own).collect();
+        if row.partition.is_some() {
+            let parts = OF_MESSAGES.into_iter().filter_map(Field::named);
+            json["attributes"][MESSAGE] = parts.map(|it| (it.name(), value(it, row))).collect();
+        }
+        let mut json = without_nul(json);
         match form {
             Form::Whole | Form::WithoutJson => {}
             Form::Cut => reduce(&mut json, "cut", cut),
@@ -44,7 +51,7 @@ impl<'a> Document<'a> {
     /// A row with nothing of any record in it.
     pub(super) fn blank(writer: &str) -> Document<'a> {
         let id = uuid::Uuid::now_v7();
-        let fields = serde_json::json!({
+        let fields = json!({
             "record_key": id, "id": id, "time": "now", "writer": writer, "status": "open",
         });
         Document { fields: fields.to_string(), payload_json: None }
@@ -85,8 +92,12 @@ pub(super) fn record_key(row: &Row) -> String {
     let Some((sequence, payload)) = row.sequence.zip(row.payload_sha256()) else {
         return row.id.to_string();
     };
-    let identity = serde_json::json!([row.table, row.source, sequence, payload]).to_string();
-    Sha256::digest(identity).iter().map(|byte| format!("{byte:02x}")).collect()
+    let mut identity = vec![json!(row.table), json!(row.source), json!(sequence), json!(payload)];
+    identity.extend(row.partition.map(Value::from));
+    Sha256::digest(Value::from(identity).to_string())
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 fn json_payload(row: &Row) -> Option<&str> {

@@ -98,10 +98,7 @@ impl ForwardTarget for FleetTable {
         self.client = Some(sent.map_err(|error| {
             // Closes the connection, and with it any transaction.
             self.runtime.block_on(tokio::task::yield_now());
-            match error {
-                SinkError::Failed(failure) => delivery::cause(&failure),
-                SinkError::Broken(error) => error.to_string(),
-            }
+            error.into_failure().map_or_else(|error| error.to_string(), |it| delivery::cause(&it))
         })?);
         Ok(())
     }

@@ -17,12 +17,17 @@ use crate::error::Error;
 const VERSION: u64 = 1;
 const MARK: &str = "remand fleet table, version ";
 
-/// The fields of a row that the table has. A correction stays in its store, and so does a waiting
-/// row's place, which changes without the row.
+/// The fields of a message, which the table has no columns for. They go among the attributes.
+pub(super) const OF_MESSAGES: [&str; 5] =
+    ["partition", "key", "key_base64", "headers", "encoded_base64"];
+/// A correction stays in its store, and so does a waiting row's place, which changes without the row.
+const LOCAL: [&str; 4] = ["edited_payload", "edited_payload_base64", "next_attempt", "behind"];
+
+/// The fields of a row that the table has a column for.
 pub(super) fn fields() -> impl Iterator<Item = Field> {
-    let stays =
-        |name: &str| name.starts_with("edited_") || ["next_attempt", "behind"].contains(&name);
-    Field::all().iter().copied().filter(move |field| !stays(field.name()))
+    let has_column =
+        |field: &Field| !LOCAL.iter().chain(&OF_MESSAGES).any(|it| *it == field.name());
+    Field::all().iter().copied().filter(has_column)
 }
 
 /// The name and type of each column: a row's fields and the table's own, in the release's order.

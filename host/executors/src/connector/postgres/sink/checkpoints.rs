@@ -1,6 +1,9 @@
 //! The table in which sources' checkpoints commit together with their rows.
 
+use std::collections::HashMap;
+
 use remand::Class;
+use serde_json::json;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Row};
 
@@ -10,9 +13,13 @@ use super::incarnation::{Incarnation, IncarnationSql};
 use super::plan::Plan;
 use super::target::Target;
 use crate::connector::postgres::connection::{self, TableName};
-use crate::delivery::{Saved, SinkError, SinkFailure};
+use crate::delivery::{Entry, Saved, SinkError, SinkFailure};
 
 const DEFAULT_NAME: &str = "remand_checkpoints";
+
+const ENTRIES_AT_ONCE: usize = 2000;
+const IS_NAMED: &str =
+    "target = $1 AND key = ANY (ARRAY(SELECT json_array_elements_text($2::json)))";
 
 const INSPECT: &str = "
     SELECT c.oid IS NOT NULL AS exists,
@@ -128,6 +135,39 @@ impl Checkpoints {
         );
         let stored = self.query(client, &upsert, &[key, checkpoint, id]).await?;
         Ok(Incarnation::parse(stored.first().ok_or_else(|| self.discards())?.try_get(0)?))
+    }
+
+    /// Entries are rows of the same table, without a commit's id.
+    pub(super) async fn keep(&self, client: &Client, entries: &[Entry]) -> Attempt<()> {
+        let (set, removed): (Vec<_>, Vec<_>) = entries.iter().partition(|(_, text)| text.is_some());
+        for some in set.chunks(ENTRIES_AT_ONCE) {
+            let upsert = format!(
+                "INSERT INTO {} (target, key, checkpoint, commit_id, committed, incarnation) \
+                 SELECT $1, entry ->> 0, entry ->> 1, '', now(), '' FROM jsonb_array_elements($2::jsonb) AS entry \
+                 ON CONFLICT (target, key) DO UPDATE SET checkpoint = excluded.checkpoint, committed = now()",
+                self.name
+            );
+            self.query(client, &upsert, &[&json!(some).to_string()]).await?;
+        }
+        if !removed.is_empty() {
+            let names: Vec<_> = removed.iter().map(|(name, _)| name).collect();
+            let delete = format!("DELETE FROM {} WHERE {IS_NAMED}", self.name);
+            self.query(client, &delete, &[&json!(names).to_string()]).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn kept(
+        &self,
+        client: &Client,
+        names: &[String],
+    ) -> Attempt<HashMap<String, String>> {
+        if !self.exists {
+            return Ok(HashMap::new());
+        }
+        let select = format!("SELECT key, checkpoint FROM {} WHERE {IS_NAMED}", self.name);
+        let rows = self.query(client, &select, &[&json!(names).to_string()]).await?;
+        rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
     }
 
     async fn select(

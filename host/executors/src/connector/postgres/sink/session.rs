@@ -1,5 +1,6 @@
 //! One connection, and its transactions.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use remand::Class;
@@ -16,7 +17,7 @@ use super::screen::Screen;
 use super::target::Target;
 use super::writer::{Refusal, Writer};
 use crate::connector::postgres::connection::Server;
-use crate::delivery::{Mode, Saved, SinkError, SinkFailure};
+use crate::delivery::{Entry, Mode, Saved, SinkError, SinkFailure};
 
 /// A commit lets a source move on, so it must reach the server's disk. A deferred constraint would
 /// fail at COMMIT, where no row can be blamed.
@@ -27,6 +28,8 @@ const SETTINGS: &str = "
     SELECT (SELECT setting::bigint FROM pg_settings WHERE name = 'transaction_timeout') AS timeout,
            (SELECT source FROM pg_settings
             WHERE name = 'default_transaction_read_only' AND setting = 'on') AS read_only_by";
+
+const TAKE_OVER_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct Session {
     /// It is dropped first, so that the connection closes without waiting for another answer.
@@ -89,14 +92,53 @@ impl Session {
     /// COMMIT, and then reads the checkpoint. A dry run's transaction may be open already.
     pub(super) async fn begin(&mut self, key: &str) -> Attempt<(Incarnation, Option<Checkpoint>)> {
         if self.began.is_none() {
-            let lock = format!("{}\0{key}", self.target.table);
-            let lock = xxhash_rust::xxh3::xxh3_64(lock.as_bytes()) >> 1;
+            let lock = self.lock(key);
             self.began = Some(Instant::now());
             self.blame.begin();
             let begin = format!("{BEGIN}; SELECT pg_advisory_xact_lock({lock}); SAVEPOINT write");
             self.client.batch_execute(&begin).await?;
         }
         self.checkpoints.read(&self.client, key).await
+    }
+
+    fn lock(&self, key: &str) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(format!("{}\0{key}", self.target.table).as_bytes()) >> 1
+    }
+
+    /// Gives a transaction under `key` some time to end, and then ends it: its worker may be frozen.
+    pub(super) async fn take_over(&mut self, key: &str) -> Attempt<()> {
+        let (lock, started) = (self.lock(key), Instant::now());
+        let holders = format!(
+            "FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1 AND classid = '{}' \
+             AND objid = '{}' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())",
+            lock >> 32,
+            lock as u32
+        );
+        while !self.client.query_typed(&format!("SELECT {holders}"), &[]).await?.is_empty() {
+            if started.elapsed() > TAKE_OVER_PATIENCE {
+                tracing::warn!(
+                    "a worker that has lost its partition is still in a transaction; ending that"
+                );
+                let ended = self
+                    .client
+                    .batch_execute(&format!("SELECT pg_terminate_backend(pid) {holders}"))
+                    .await;
+                // Under another role, it can only be waited for.
+                return ended.or_else(|error| {
+                    if error.as_db_error().is_some() { Ok(()) } else { Err(error.into()) }
+                });
+            }
+            tokio::time::sleep(TAKE_OVER_PATIENCE / 100).await;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn keep(&self, entries: &[Entry]) -> Attempt<()> {
+        self.checkpoints.keep(&self.client, entries).await
+    }
+
+    pub(super) async fn kept(&self, names: &[String]) -> Attempt<HashMap<String, String>> {
+        self.checkpoints.kept(&self.client, names).await
     }
 
     /// As [`begin`](Self::begin), but it leaves no new transaction open.

@@ -1,14 +1,14 @@
 //! The keys of a PostgreSQL sink.
 
-use remand::{Class, Engine};
-use remand_formats::{Settings, Unkept};
+use remand::Engine;
+use remand_formats::{Changes, Messages, Settings, Unkept};
 use serde::Deserialize;
 
 use super::plan::Plan;
 use super::table::PostgresSink;
 use crate::connector::postgres::connection::{Server, TableName};
-use crate::delivery::{Mode, Sink, SinkError, SinkSettings};
-use crate::error::{Error, Result};
+use crate::delivery::{Mode, Sink, SinkSettings};
+use crate::error::Result;
 use crate::section::{Section, Upsert};
 use crate::url::UrlVariable;
 
@@ -25,6 +25,17 @@ pub(crate) struct PostgresSettings {
     /// A row that a trigger or a rule keeps out of the table counts as written elsewhere.
     #[serde(default)]
     triggers_route: bool,
+    #[serde(default)]
+    absent: Absent,
+}
+
+/// What an upsert makes of a column that a JSON record does not mention.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Absent {
+    #[default]
+    Null,
+    Keep,
 }
 
 impl PostgresSettings {
@@ -56,22 +67,32 @@ impl SinkSettings for PostgresSettings {
             format.column(name).ok_or(("sink".to_owned(), undeclared))
         };
         let key: Vec<usize> = self.key.iter().map(column).collect::<Result<_, _>>()?;
-        match (key.is_empty(), self.version.as_ref().map(column).transpose()?) {
+        let (version, keeps_absent) =
+            (self.version.as_ref().map(column).transpose()?, self.absent == Absent::Keep);
+        if !key.is_empty()
+            && (keeps_absent || format.messages == Messages::Kafka || format.has_change_events())
+        {
+            format.changes = Some(Changes { key: key.clone(), keeps_absent });
+        }
+        match (key.is_empty(), version) {
+            (true, _) if keeps_absent => {
+                Err(("sink.absent".into(), "needs a `key` to upsert on".into()))
+            }
             (true, Some(_)) => Err(("sink.version".into(), "needs a `key` to upsert on".into())),
             (true, None) => Ok(None),
             (false, version) => Ok(Some(Upsert { key, version })),
         }
     }
 
+    fn is_shared(&self) -> bool {
+        true
+    }
+
     fn check(&self, section: &Section) -> Result<String> {
-        match self.sink(section, Mode::DryRun, None)?.check() {
-            Ok(()) => Ok(format!("PostgreSQL table {}", self.table)),
-            Err(SinkError::Failed(failed)) if failed.class == Class::Transient => {
-                Err(Error::environment(section.key("sink"), failed.message))
-            }
-            Err(SinkError::Failed(failed)) => Err(section.error("sink", failed.message)),
-            Err(SinkError::Broken(error)) => Err(error),
-        }
+        let Err(error) = self.sink(section, Mode::DryRun, None)?.check() else {
+            return Ok(format!("PostgreSQL table {}", self.table));
+        };
+        Err(error.into_failure()?.of_check(section, "sink"))
     }
 
     fn open(&self, section: &Section, mode: Mode, engine: &Engine) -> Result<Box<dyn Sink>> {

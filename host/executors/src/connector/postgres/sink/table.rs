@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use remand::Engine;
-use remand_formats::Rows;
 use tokio::runtime::Runtime;
 
 use super::attempt::{Attempt, fatal};
@@ -11,7 +10,7 @@ use super::incarnation::Incarnation;
 use super::plan::Plan;
 use super::session::Session;
 use crate::connector::postgres::connection::{self, Server};
-use crate::delivery::{Begun, Mode, Saved, Sink};
+use crate::delivery::{Batch, Begun, Entry, Mode, Saved, Sink, SinkError};
 use crate::error::Result;
 
 pub(super) struct PostgresSink {
@@ -115,13 +114,29 @@ impl Sink for PostgresSink {
         self.in_doubt.remove(key);
         if self.seen.get(key).is_some_and(|seen| *seen != found) {
             let message = "its checkpoint changed under this load: another one has the same source, or the database lost commits; run it again";
-            return Err(fatal("sink.conflict", message));
+            return Err(SinkError::Overtaken(fatal("sink.conflict", message).into()));
         }
         Ok(Begun::Open)
     }
 
-    fn write(&mut self, rows: Rows<'_>) -> Attempt<()> {
-        self.with_session(async |session| session.write(rows).await)
+    fn write(&mut self, batch: &Batch, records: &[usize]) -> Attempt<()> {
+        self.with_session(async |session| session.write(batch.records.rows(records)).await)
+    }
+
+    fn take_over(&mut self, key: &str) -> Attempt<()> {
+        self.in_doubt.remove(key);
+        self.with_session(async |session| session.take_over(key).await)
+    }
+
+    fn keep(&mut self, entries: &[Entry]) -> Attempt<()> {
+        if entries.is_empty() || self.mode == Mode::DryRun {
+            return Ok(());
+        }
+        self.with_session(async |session| session.keep(entries).await)
+    }
+
+    fn kept(&mut self, names: &[String]) -> Attempt<HashMap<String, String>> {
+        self.with_session(async |session| session.kept(names).await)
     }
 
     fn commit(&mut self, key: &str, checkpoint: &str) -> Attempt<()> {

@@ -10,7 +10,7 @@ use super::attempt::Attempt;
 use super::catalog::{self, FAMILY, has_trigger, trigger};
 use super::copy::{Values, pieces};
 use super::plan::{Plan, listed};
-use super::stage::{self, DISCARDED, ORDER, STAGE, Upsert};
+use super::stage::{self, DISCARDED, ORDER, SHAPE, STAGE, Upsert};
 use super::target::Target;
 use crate::connector::postgres::connection::TableName;
 
@@ -22,6 +22,7 @@ pub(super) struct Writer {
     table: TableName,
     route: Route,
     triggers_route: bool,
+    has_shapes: bool,
     create_stage: String,
     copy: String,
     /// The driver can only COPY through a named statement, so each transaction prepares its own.
@@ -59,10 +60,17 @@ impl Writer {
             (false, true) => Route::Copy,
             (false, false) => Route::Append(stage::append(plan, target)),
         };
+        let shape = plan
+            .format
+            .changes
+            .as_ref()
+            .map(|_| format!(", NULL::text AS {SHAPE}"))
+            .unwrap_or_default();
         Writer {
+            has_shapes: plan.format.changes.is_some(),
             create_stage: format!(
                 "CREATE TEMPORARY TABLE {STAGE} ON COMMIT DROP AS \
-                 SELECT 0 AS {ORDER}, {columns} FROM {table} WITH NO DATA; RELEASE write; SAVEPOINT write"
+                 SELECT 0 AS {ORDER}, {columns}{shape} FROM {table} WITH NO DATA; RELEASE write; SAVEPOINT write"
             ),
             copy: match route {
                 Route::Copy => format!("COPY {table} ({columns}) FROM STDIN"),
@@ -150,6 +158,10 @@ impl Writer {
     }
 
     async fn upsert(&self, client: &Client, upsert: &Upsert, count: u64) -> Result<(), Error> {
+        let any_shaped = format!("SELECT FROM pg_temp.{STAGE} WHERE {SHAPE} IS NOT NULL LIMIT 1");
+        if self.has_shapes && !client.query_typed(&any_shaped, &[]).await?.is_empty() {
+            return client.batch_execute(&upsert.one_by_one).await;
+        }
         client.batch_execute("SAVEPOINT upsert").await?;
         let is_done = match client.execute_typed(&upsert.all_at_once, &[]).await {
             Ok(taken) => taken == count || self.triggers_route || !self.may_discard(client).await?,

@@ -1,22 +1,26 @@
 //! A row as a line of JSON.
 
-use remand_formats::ColumnType::{Date, Text, Timestamp, TimestampTz, Uuid};
-use remand_formats::{Column, ColumnType, Row, is_plain};
+use crate::column::ColumnType::{Date, Text, Timestamp, TimestampTz, Uuid};
+use crate::column::{Column, ColumnType};
+use crate::values::{Row, is_plain};
 
-/// For each column, what stands before its value, and its type.
-pub(super) struct Encoder(Vec<(String, ColumnType)>);
+/// Writes rows as JSON objects. It has, for each column, what stands before its value, and its type.
+#[derive(Debug)]
+pub struct JsonEncoder(Vec<(String, ColumnType)>);
 
-impl Encoder {
-    pub(super) fn new(columns: &[Column]) -> Encoder {
+impl JsonEncoder {
+    /// For rows of these columns.
+    pub fn new(columns: &[Column]) -> JsonEncoder {
         let lead = |(index, column): (usize, &Column)| {
             let mark = if index == 0 { '{' } else { ',' };
             (format!("{mark}{}:", serde_json::Value::from(&*column.name)), column.kind)
         };
-        Encoder(columns.iter().enumerate().map(lead).collect())
+        JsonEncoder(columns.iter().enumerate().map(lead).collect())
     }
 
+    /// Adds the row to `out`, with a line break after it.
     #[inline]
-    pub(super) fn line(&self, row: Row<'_>, out: &mut Vec<u8>) {
+    pub fn line(&self, row: Row<'_>, out: &mut Vec<u8>) {
         for ((lead, kind), value) in self.0.iter().zip(row) {
             out.extend_from_slice(lead.as_bytes());
             match (kind, value) {

@@ -1,0 +1,11 @@
+//! The tests that need Apache Kafka, which `tests/run` fetches.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails, in its helpers too")]
+
+mod changes;
+mod group;
+mod letters;
+mod registry;
+mod sink;
+mod source;
+mod support;
