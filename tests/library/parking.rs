@@ -132,13 +132,14 @@ fn past_the_limit_a_record_is_refused() {
 
 #[test]
 fn due_rows_come_at_their_pace() {
-    let project = project(", due_per_second = 1", "");
+    let project = project(", due_per_second = 20", "");
     let engine = open(&project);
     let mut parking = parking(&engine);
     let ids: Vec<_> =
         (0..500).map(|key| park(&mut parking, &key.to_string(), &bad()).unwrap()).collect();
     engine.errors().hasten(ids).unwrap();
-    assert!((1..100).contains(&parking.due(500).unwrap().len()));
+    // A pace starts with a tenth of a second's worth, and saves up no more than a second's.
+    assert!((2..=20).contains(&parking.due(500).unwrap().len()));
     assert!(parking.has_due().unwrap());
 }
 
