@@ -13,7 +13,7 @@ use crate::store::{
     StoreDir, Writer, WriterDir,
 };
 use crate::text::cut_str;
-use crate::{Filter, Row, RowId, Summary, WriterStatus};
+use crate::{CauseRows, Filter, Row, RowId, Summary, WriterStatus};
 
 /// The first page is small, for those who want a few rows; each next one is twice as large.
 const FIRST_PAGE: u64 = 32 << 10;
@@ -160,6 +160,17 @@ impl ErrorTable {
 
     /// Counts the matching rows, from the index where it can.
     pub fn summary(&self, filter: &Filter) -> Result<Summary> {
+        self.count(filter).map(|digest| Summary::new(&digest))
+    }
+
+    /// Counts the matching rows by [`Fingerprint`](crate::Fingerprint), the largest cause first. That is
+    /// answered from an index, but for rows of release 0.1.0, which are read.
+    pub fn causes(&self, filter: &Filter) -> Result<Vec<CauseRows>> {
+        let query = Query { by_cause: true, ..filter.query.clone() };
+        Ok(CauseRows::all(&self.count(&Filter { query, ..filter.clone() })?))
+    }
+
+    fn count(&self, filter: &Filter) -> Result<Digest> {
         let mut all = Digest::default();
         self.step_through(filter, &self.on_failure(filter.is_specific), |link, query| {
             let request = Request::Count { query };
@@ -168,7 +179,7 @@ impl ErrorTable {
             all.merge(digest);
             Ok(rest)
         })?;
-        Ok(Summary::new(&all))
+        Ok(all)
     }
 
     /// Removes the matching rows for good, and returns how many. Their room is free at once.
@@ -201,6 +212,11 @@ impl ErrorTable {
     /// [behind](Row::behind) another stays there.
     pub fn hasten(&self, ids: impl IntoIterator<Item = RowId>) -> Result<u64> {
         self.amend(None, ids.into_iter().map(|id| (id, Change::Hasten {})))
+    }
+
+    /// Makes those of these rows that are dismissed open again, and returns how many.
+    pub fn reopen(&self, ids: impl IntoIterator<Item = RowId>) -> Result<u64> {
+        self.amend(None, ids.into_iter().map(|id| (id, Change::Reopen {})))
     }
 
     /// Makes those of these rows that are waiting open, which frees their keys. Returns how many.

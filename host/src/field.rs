@@ -55,6 +55,7 @@ static FIELDS: &[Field] = &[
     quoting("key_base64", Base64(|row| row.envelope.as_ref()?.key.as_deref())),
     quoting("headers", Json(|row| Nested::Headers(headers(row)))),
     quoting("encoded_base64", Text(|row| row.envelope.as_ref()?.encoded.as_deref().map(base64))),
+    field("fingerprint", Text(|row| Some(row.fingerprint().to_string().into()))),
 ];
 
 const fn field(name: &'static str, reader: Reader) -> Field {

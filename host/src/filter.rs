@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use crate::store::{IdRange, Query};
-use crate::{RowId, Status};
+use crate::{Fingerprint, RowId, Status};
 
 /// Which rows to read or remove. It starts with all of them, oldest first, and each call narrows it:
 /// two different tables, or two statuses, match no row.
@@ -44,6 +44,12 @@ impl Filter {
     /// Rows in which this column is at fault.
     pub fn column(mut self, column: impl Into<String>) -> Filter {
         self.query.columns.push(column.into());
+        self
+    }
+
+    /// Rows of this cause.
+    pub fn cause(mut self, fingerprint: Fingerprint) -> Filter {
+        self.query.fingerprints.push(fingerprint.0);
         self
     }
 

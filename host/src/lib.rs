@@ -51,6 +51,7 @@ mod error_table;
 mod failure;
 mod field;
 mod filter;
+mod fingerprint;
 mod forward;
 mod guard;
 mod mark;
@@ -82,6 +83,7 @@ pub use error_table::{ErrorTable, Rows};
 pub use failure::{Context, Failure, Origin};
 pub use field::{Field, FieldKind};
 pub use filter::Filter;
+pub use fingerprint::Fingerprint;
 pub use forward::{ForwardTarget, Forwarder};
 pub use mark::Mark;
 pub use outcome::{Escalation, EscalationKind, Outcome, Retry};
@@ -92,7 +94,7 @@ pub use row::{Column, Row, RowId, Status};
 pub use sandbox::{Fault, FaultKind};
 pub use status::{Counts, TableStatus, WriterStatus};
 pub use store::{Shelf, ShelfLock};
-pub use summary::{Cause, Summary, TableRows};
+pub use summary::{Cause, CauseRows, Summary, TableRows};
 pub use table::{BatchReport, BatchRun, Checkpoint, Operator, Parking, Replay, Table};
 
 /// The decoders that read bytes from disk or from a policy, for the fuzz targets.

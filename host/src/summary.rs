@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
 use crate::store::Digest;
-use crate::{RowId, Status};
+use crate::{Fingerprint, RowId, Status};
 
 /// Counts of the rows that match a filter.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -36,7 +37,7 @@ pub struct TableRows {
     pub oldest_waiting: Option<RowId>,
 }
 
-/// A group of rows that one fix would mend. In a [`Summary`], they share a table, a code and a column.
+/// The rows of a [`Summary`] that share a table, a code and a column.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Cause {
@@ -48,10 +49,76 @@ pub struct Cause {
     pub column: Option<String>,
     /// How many rows.
     pub rows: u64,
+    /// Those that are open.
+    pub open: u64,
     /// The oldest of them.
     pub first: RowId,
     /// The newest of them.
     pub last: RowId,
+}
+
+/// How many rows one cause has.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CauseRows {
+    /// The cause.
+    pub fingerprint: Fingerprint,
+    /// All its rows.
+    pub rows: u64,
+    /// Those that are open.
+    pub open: u64,
+    /// Those that are waiting.
+    pub waiting: u64,
+    /// The oldest row.
+    pub first: RowId,
+    /// The newest row.
+    pub last: RowId,
+    /// The oldest that is open or waiting.
+    pub first_unsettled: Option<RowId>,
+    /// When one was last resolved or dismissed.
+    pub last_settled: Option<SystemTime>,
+}
+
+impl CauseRows {
+    pub(crate) fn all(digest: &Digest) -> Vec<CauseRows> {
+        let mut all = BTreeMap::new();
+        for (group, causes) in digest.causes.iter().flatten() {
+            for (fingerprint, cause) in causes {
+                let (rows, [first, last]) = (
+                    cause.tally.rows,
+                    [cause.tally.ids.first, cause.tally.ids.last].map(RowId::from_key),
+                );
+                let sum = all.entry(fingerprint).or_insert(CauseRows {
+                    fingerprint: Fingerprint(*fingerprint),
+                    rows: 0,
+                    open: 0,
+                    waiting: 0,
+                    first,
+                    last,
+                    first_unsettled: None,
+                    last_settled: None,
+                });
+                (sum.rows, sum.first, sum.last) =
+                    (sum.rows + rows, sum.first.min(first), sum.last.max(last));
+                let unsettled = match group.status {
+                    Status::Open => &mut sum.open,
+                    Status::Waiting => &mut sum.waiting,
+                    _ => {
+                        let settled = cause.updated_ms.and_then(|ms| {
+                            SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms))
+                        });
+                        sum.last_settled = sum.last_settled.max(settled);
+                        continue;
+                    }
+                };
+                *unsettled += rows;
+                sum.first_unsettled = Some(sum.first_unsettled.map_or(first, |it| it.min(first)));
+            }
+        }
+        let mut all: Vec<_> = all.into_values().collect();
+        all.sort_by_key(|cause| Reverse(cause.rows));
+        all
+    }
 }
 
 impl Summary {
@@ -78,10 +145,13 @@ impl Summary {
             let no_column = group.columns.is_empty().then_some(None);
             for column in group.columns.iter().map(Some).chain(no_column) {
                 let cause = causes.entry((&group.table, &group.code, column));
-                cause.and_modify(|sum| tally.add_to(sum)).or_insert(*tally);
+                let (_, open) =
+                    cause.and_modify(|(sum, _)| tally.add_to(sum)).or_insert((*tally, 0));
+                *open += if group.status == Status::Open { tally.rows } else { 0 };
             }
         }
-        let causes = causes.into_iter().map(|((table, code, column), tally)| Cause {
+        let causes = causes.into_iter().map(|((table, code, column), (tally, open))| Cause {
+            open,
             table: table.clone(),
             code: code.clone(),
             column: column.cloned(),

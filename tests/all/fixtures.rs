@@ -24,6 +24,24 @@ fn a_store_of_format_1_opens_with_every_field_of_every_row() {
 }
 
 #[test]
+fn its_rows_have_causes_before_and_after_some_are_rewritten() {
+    let project = unpacked();
+    for _ in 0..2 {
+        let rows = project.errors("");
+        let causes = project.run("errors causes --json").exits(0).out;
+        let counted =
+            causes.lines().map(|line| line.parse::<serde_json::Value>().unwrap()).map(|cause| {
+                let own =
+                    rows.iter().filter(|row| row["fingerprint"] == cause["fingerprint"]).count();
+                assert_eq!(cause["rows"], own);
+                own
+            });
+        assert_eq!(counted.sum::<usize>(), rows.len());
+        project.json("errors dismiss --table t --reason old");
+    }
+}
+
+#[test]
 fn its_unfinished_load_resumes_and_its_rows_replay() {
     let project = unpacked();
     project.reconfigure("null = ['']", "null = ['', '!escalate', 'n/a']");

@@ -5,6 +5,7 @@
 mod abi;
 mod authoring;
 mod budgets;
+mod causes;
 mod command_line;
 mod config;
 mod damage;

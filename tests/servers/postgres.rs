@@ -370,3 +370,15 @@ fn check_verifies_the_table_its_columns_and_grants_and_a_load_escalates() {
         assert!(!project.run("check").exits(2).err.contains(Postgres::PASSWORD));
     }
 }
+
+#[test]
+fn the_rows_that_break_one_constraint_are_one_cause_whatever_their_values_are() {
+    let server = Postgres::new();
+    server.sql("CREATE TABLE orders (id int, name text, amount numeric, CONSTRAINT once UNIQUE (id, name, amount))");
+    let project = remand_tests::support::loader_into(&server, "", "");
+    project.write("in.csv", "id,name,amount\n".to_owned() + &"1,a,1\n2,b-2,2.5\n".repeat(6));
+    project.json("load t in.csv");
+    let cause = project.json("errors causes");
+    assert_eq!([&cause["constraint"], &cause["column"]], ["once", "id, name, amount"]);
+    assert_eq!(cause["rows"], 10);
+}

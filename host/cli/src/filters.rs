@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use clap::Args;
 use jiff::tz::TimeZone;
-use remand::{Filter, Status};
+use remand::{Filter, Fingerprint, Status};
 
 /// Rows of any table.
 #[derive(Args, Default, PartialEq)]
@@ -24,6 +24,9 @@ pub(crate) struct Filters {
     /// Only rows with this code; `*` stands for anything
     #[arg(long)]
     code: Option<String>,
+    /// Only rows of this cause, as `errors causes` names it
+    #[arg(long, value_name = "FINGERPRINT")]
+    cause: Option<Fingerprint>,
     /// Only rows in which this column is at fault
     #[arg(long)]
     column: Option<String>,
@@ -52,6 +55,7 @@ impl Filters {
     pub(crate) fn filter(&self) -> Filter {
         let filter = self.status.into_iter().fold(Filter::new(), Filter::status);
         let filter = self.code.iter().fold(filter, Filter::code);
+        let filter = self.cause.into_iter().fold(filter, Filter::cause);
         let filter = self.column.iter().fold(filter, Filter::column);
         let filter =
             self.source.iter().map(|it| it.trim_start_matches("./")).fold(filter, Filter::source);

@@ -1,22 +1,27 @@
 //! Printing. Whatever came from a record, a file or a policy is escaped on its way to a terminal.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, StdoutLock, Write};
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 
 use comfy_table::{Table, presets};
 use remand_terminal::command::{Exit, Result};
-use remand_terminal::escaped;
+use remand_terminal::{escaped, shortened};
 use serde::Serialize;
 
 /// Standard output, for results.
 pub(crate) struct Output {
     stream: BufWriter<StdoutLock<'static>>,
     pub(crate) wants_json: bool,
+    is_terminal: bool,
 }
 
 impl Output {
     pub(crate) fn new(wants_json: bool) -> Output {
-        Output { stream: BufWriter::with_capacity(64 << 10, io::stdout().lock()), wants_json }
+        Output {
+            stream: BufWriter::with_capacity(64 << 10, io::stdout().lock()),
+            wants_json,
+            is_terminal: io::stdout().is_terminal(),
+        }
     }
 
     pub(crate) fn json(&mut self, value: &impl Serialize) -> Result {
@@ -31,6 +36,11 @@ impl Output {
     /// `value` for programs, or `text` for people.
     pub(crate) fn report(&mut self, value: &impl Serialize, text: impl Display) -> Result {
         if self.wants_json { self.json(value) } else { self.line(text) }
+    }
+
+    /// A terminal gets at most so many characters, and a pipe or a file gets them all.
+    pub(crate) fn fitted(&self, text: &str, max: usize) -> String {
+        if self.is_terminal { shortened(text, max) } else { text.to_owned() }
     }
 
     /// Aligned columns. An empty `header` is left out.

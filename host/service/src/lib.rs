@@ -4,6 +4,7 @@
 //! handles no signal and never exits: a job's caller does that as its [`Supervisor`]. Every call
 //! blocks. The API is not stable.
 
+mod causes;
 mod check;
 mod error;
 mod export;
@@ -20,6 +21,7 @@ pub use remand_executors::{
     Correction, Counts, Earlier, IfLoaded, LoadOptions, ReplayOptions, Replayed, Watcher,
 };
 
+pub use causes::{Cause, CauseState, ValueRows};
 pub use check::Checked;
 pub use error::{Error, Result};
 pub use export::{BadExport, ExportFormat, read_edited};

@@ -76,6 +76,12 @@ impl Service {
         self.change(rows, &[Status::Waiting], |ids| errors.hasten(ids))
     }
 
+    /// Takes the dismissal of these rows back, and returns how many.
+    pub fn reopen(&self, rows: &Chosen) -> Result<u64> {
+        let errors = self.errors()?;
+        self.change(rows, &[Status::Dismissed], |ids| errors.reopen(ids))
+    }
+
     fn change(
         &self,
         rows: &Chosen,

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use remand::{Cause, ErrorTable, Filter, RowId};
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use crate::error::Result;
 use crate::service::{Missing, Service};
-use crate::text::utc;
+use crate::text::in_utc;
 
 const STEPS: u32 = 16;
 
@@ -39,6 +39,8 @@ pub struct Trend {
     pub column: Option<String>,
     /// How many rows.
     pub rows: u64,
+    /// Those that are open.
+    pub open: u64,
     /// The time of the oldest.
     #[serde(serialize_with = "in_utc")]
     pub first: SystemTime,
@@ -87,6 +89,7 @@ fn trend(errors: &ErrorTable, cause: &Cause, timeline: Vec<u64>) -> Result<Trend
         code: cause.code.clone(),
         column: cause.column.clone(),
         rows: cause.rows,
+        open: cause.open,
         first: cause.first.time(),
         last: cause.last.time(),
         example_id: cause.last,
@@ -114,8 +117,4 @@ fn timelines(
         }
     }
     Ok(timelines)
-}
-
-fn in_utc<S: Serializer>(time: &SystemTime, to: S) -> std::result::Result<S::Ok, S::Error> {
-    to.serialize_str(&utc(*time))
 }

@@ -3,10 +3,15 @@
 use std::time::SystemTime;
 
 use remand::Row;
+use serde::Serializer;
 
 /// In UTC, to the second.
 pub fn utc(time: SystemTime) -> String {
     jiff::Timestamp::try_from(time).map_or_else(|_| "?".into(), |time| format!("{time:.0}"))
+}
+
+pub(crate) fn in_utc<S: Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(&utc(*time))
 }
 
 /// Where a row's record came from.

@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use crate::store::{Parked, id_millis};
 use crate::text::hex;
-use crate::{Context, Envelope, Failure, Origin};
+use crate::{Context, Envelope, Failure, Fingerprint, Origin};
 
 /// A row's key: a UUIDv7, so ids sort by time and need no coordination.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -193,6 +193,7 @@ pub struct Row {
     /// The row of its key that a waiting row comes after.
     pub behind: Option<RowId>,
     pub(crate) parked: Option<Box<Parked>>,
+    fingerprint: Fingerprint,
     sha256_of_whole: Option<[u8; 32]>,
     sha256_of_policy: [u8; 32],
     context: Context<'static>,
@@ -223,6 +224,11 @@ impl Row {
     /// Whether `record`, read from its source again, is this row's original.
     pub fn is_original(&self, record: &[u8]) -> bool {
         self.payload_sha256() == Some(hex(&Sha256::digest(record)))
+    }
+
+    /// Names its cause.
+    pub fn fingerprint(&self) -> Fingerprint {
+        self.fingerprint
     }
 
     /// The failure as its policy saw it, as far as the row kept it.

@@ -23,6 +23,12 @@ impl Row {
         Kind::Row.restore(bytes).map(|(id, entry)| Row::new(id, &entry))
     }
 
+    /// What its cause's values or messages look like, such as `9.9,9` for `1.234,50`. A redacted row
+    /// has no shape, and neither has one that broke a constraint.
+    pub fn shape(&self) -> Option<String> {
+        self.entry().traits().shape()
+    }
+
     /// `None` if the change leaves it as it is.
     pub(crate) fn changed_by(&self, change: &Change) -> Option<Row> {
         let (mut sha256, mut entry) = ([0; 32], self.entry());
@@ -136,6 +142,7 @@ impl Row {
                 .and_then(|it| time(it.due_ms)),
             behind: parked.as_ref().and_then(|it| it.behind).map(RowId::from_key),
             parked: parked.clone().map(Box::new),
+            fingerprint: entry.traits().fingerprint(),
             sha256_of_whole: record.sha256.and_then(|bytes| bytes.0.try_into().ok()),
             sha256_of_policy: failure.policy_sha256.0.try_into().unwrap_or_default(),
             context: Context {

@@ -35,6 +35,8 @@ pub(crate) enum Change {
     },
     /// The record of a resolved row has failed after all. The row changes as a waiting one would.
     Return(Box<Change>),
+    /// Makes a dismissed row open.
+    Reopen {},
     /// Makes a waiting row open.
     GiveUp {},
     /// Makes a waiting row due.
@@ -59,7 +61,8 @@ impl Change {
                 state.status = Waiting;
                 return change.apply(row, sha256, wall_lead_ms);
             }
-            (Change::Return(_), _)
+            (Change::Reopen {}, Dismissed) => (state.status, state.note) = (Open, ""),
+            (Change::Return(_) | Change::Reopen {}, _)
             | (_, Repaired | Resolved | Dismissed)
             | (Change::Correct { .. } | Change::Repair, Waiting)
             | (Change::GiveUp {} | Change::Hasten {}, Open) => return Ok(false),

@@ -7,15 +7,43 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Entry, Undecodable};
+use super::entry::{Entry, Undecodable, unless_at_end};
 use super::{IdRange, Pack};
 use crate::Status;
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Digest {
     pub(crate) tallies: BTreeMap<Group, Tally>,
     /// The rows' size before compression.
     pub(super) bytes: u64,
+    /// Each group's rows by fingerprint. `None` if release 0.1.0 has written any of them.
+    #[serde(default, deserialize_with = "unless_at_end")]
+    pub(crate) causes: Option<BTreeMap<Group, Causes>>,
+}
+
+pub(crate) type Causes = BTreeMap<u64, CauseTally>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct CauseTally {
+    pub(crate) tally: Tally,
+    /// When one of the rows last changed.
+    pub(crate) updated_ms: Option<u64>,
+}
+
+impl Default for Digest {
+    fn default() -> Digest {
+        Digest { tallies: BTreeMap::new(), bytes: 0, causes: Some(BTreeMap::new()) }
+    }
+}
+
+impl CauseTally {
+    fn add_to(self, causes: &mut Causes, fingerprint: u64) {
+        let add = |sum: &mut CauseTally| {
+            self.tally.add_to(&mut sum.tally);
+            sum.updated_ms = sum.updated_ms.max(self.updated_ms);
+        };
+        causes.entry(fingerprint).and_modify(add).or_insert(self);
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -58,19 +86,26 @@ impl Group {
 
 /// The tallies of one pack. It has few groups, and to search them beats building a key for each row.
 #[derive(Debug, Default)]
-pub(super) struct Tallies(Vec<(Group, Tally)>);
+pub(super) struct Tallies(Vec<(Group, Tally, Causes)>);
 
 impl Tallies {
     pub(super) fn count(&mut self, id: u128, entry: &Entry<'_>) {
         let one = Tally { rows: 1, ids: IdRange { first: id, last: id } };
-        match self.0.iter_mut().find(|(group, _)| group.holds(entry)) {
-            Some((_, tally)) => one.add_to(tally),
-            None => self.0.push((Group::of(entry), one)),
-        }
+        let known = self.0.iter().position(|(group, ..)| group.holds(entry));
+        let (_, tally, causes) = match known {
+            Some(index) => &mut self.0[index],
+            None => self.0.push_mut((Group::of(entry), Tally { rows: 0, ..one }, Causes::new())),
+        };
+        one.add_to(tally);
+        CauseTally { tally: one, updated_ms: entry.state.updated_ms }
+            .add_to(causes, entry.traits().fingerprint().0);
     }
 
     pub(super) fn into_digest(self, pack: &Pack) -> Digest {
-        Digest { tallies: self.0.into_iter().collect(), bytes: pack.bytes() }
+        let split =
+            |(group, tally, causes): (Group, _, _)| ((group.clone(), tally), (group, causes));
+        let (tallies, causes) = self.0.into_iter().map(split).unzip();
+        Digest { tallies, bytes: pack.bytes(), causes: Some(causes) }
     }
 }
 
@@ -86,6 +121,13 @@ impl Digest {
 
     pub(crate) fn merge(&mut self, other: Digest) {
         self.bytes += other.bytes;
+        self.causes = self.causes.take().zip(other.causes).map(|(mut sums, others)| {
+            for (group, causes) in others {
+                let sums = sums.entry(group).or_default();
+                causes.into_iter().for_each(|(fingerprint, it)| it.add_to(sums, fingerprint));
+            }
+            sums
+        });
         for (group, tally) in other.tallies {
             self.tallies.entry(group).and_modify(|sum| tally.add_to(sum)).or_insert(tally);
         }

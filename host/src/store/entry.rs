@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use remand_abi::{Class, DecisionKind, Pair, Severity};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::fingerprint::Traits;
 use crate::{Envelope, Status};
 
 /// It ends with the last of its optional parts that is there, so most rows are as in format 1.
@@ -126,7 +127,7 @@ impl Parked {
 }
 
 /// postcard cannot say whether more follows. [`Entry::decode`] finds what this lets through.
-fn unless_at_end<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+pub(super) fn unless_at_end<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     from: D,
 ) -> Result<Option<T>, D::Error> {
     Ok(Option::deserialize(from).unwrap_or(None))
@@ -150,6 +151,19 @@ impl State<'_> {
 }
 
 impl Entry<'_> {
+    pub(crate) fn traits(&self) -> Traits<'_> {
+        let LastFailure { code, columns, attributes, message, values_withheld, .. } = &self.failure;
+        // Without columns, a `Row` does not carry `values_withheld` through its bytes.
+        let is_redacted = self.record.redacted || (*values_withheld && !columns.is_empty());
+        Traits {
+            table: self.record.table,
+            code,
+            columns,
+            attributes,
+            message: (!is_redacted).then_some(message),
+        }
+    }
+
     pub(crate) fn encode(&self) -> Vec<u8> {
         encode(self)
     }

@@ -1,12 +1,12 @@
 //! A filter, as the store applies it to rows and to digests.
 
 use remand_abi::matches_pattern;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::digest::{Digest, Group};
+use super::digest::{Causes, Digest, Group, Tally};
 use super::entry::Undecodable;
 use super::pack::Frame;
 use super::{IdRange, Pack};
@@ -32,6 +32,11 @@ pub(crate) struct Query {
     pub(crate) sources: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) operators: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) fingerprints: Vec<u64>,
+    /// Whether a count must be by cause too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) by_cause: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) from_position: Option<u64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -61,6 +66,7 @@ impl Query {
         let (record, failure) = (&entry.record, &entry.failure);
         let columns = failure.columns.iter().map(|column| &*column.name);
         Ok(self.admits(record.table, failure.code, entry.state.status, columns)
+            && self.fingerprints.iter().all(|wanted| *wanted == entry.traits().fingerprint().0)
             && self.sources.iter().all(|source| source == record.source)
             && self.operators.iter().all(|operator| operator == record.operator)
             && self.partition.is_none_or(|wanted| {
@@ -81,9 +87,14 @@ impl Query {
     }
 
     pub(super) fn may_match(&self, digest: &Digest) -> bool {
-        let mut tallies = digest.tallies.iter();
-        tallies.any(|(group, tally)| {
-            self.admits_group(group) && !self.ids.intersect(tally.ids).is_empty()
+        let has_cause = |group| {
+            let causes = digest.causes.as_ref().and_then(|causes| causes.get(group));
+            causes.is_none_or(|causes| self.fingerprints.iter().all(|it| causes.contains_key(it)))
+        };
+        digest.tallies.iter().any(|(group, tally)| {
+            self.admits_group(group)
+                && !self.ids.intersect(tally.ids).is_empty()
+                && has_cause(group)
         })
     }
 
@@ -93,7 +104,10 @@ impl Query {
         if needs_rows || !self.sources.is_empty() || !self.operators.is_empty() {
             return None;
         }
-        let mut matching = Digest::default();
+        if self.by_cause || !self.fingerprints.is_empty() {
+            return self.count_by_cause(digest.causes.as_ref()?);
+        }
+        let mut matching = Digest { causes: None, ..Digest::default() };
         for (group, tally) in digest.tallies.iter().filter(|(group, _)| self.admits_group(group)) {
             match self.ids.intersect(tally.ids) {
                 ids if ids == tally.ids => _ = matching.tallies.insert(group.clone(), *tally),
@@ -102,6 +116,30 @@ impl Query {
             }
         }
         Some(matching)
+    }
+
+    fn count_by_cause(&self, all: &BTreeMap<Group, Causes>) -> Option<Digest> {
+        let (mut tallies, mut matching) = (BTreeMap::new(), BTreeMap::new());
+        for (group, causes) in all.iter().filter(|(group, _)| self.admits_group(group)) {
+            let (mut kept, mut sum) = (Causes::new(), Tally { rows: 0, ids: IdRange::EMPTY });
+            for (fingerprint, cause) in
+                causes.iter().filter(|(it, _)| self.fingerprints.iter().all(|wanted| wanted == *it))
+            {
+                match self.ids.intersect(cause.tally.ids) {
+                    ids if ids.is_empty() => {}
+                    ids if ids == cause.tally.ids => {
+                        cause.tally.add_to(&mut sum);
+                        kept.insert(*fingerprint, *cause);
+                    }
+                    _ => return None,
+                }
+            }
+            if sum.rows > 0 {
+                tallies.insert(group.clone(), sum);
+                matching.insert(group.clone(), kept);
+            }
+        }
+        Some(Digest { tallies, bytes: 0, causes: Some(matching) })
     }
 
     fn admits_group(&self, group: &Group) -> bool {

@@ -1,5 +1,6 @@
 //! `remand errors`.
 
+mod causes;
 mod export;
 mod summary;
 mod tidy;
@@ -15,11 +16,14 @@ use crate::output::Output;
 pub(crate) enum Command {
     List(view::List),
     Show(view::Show),
+    Causes(causes::Causes),
+    Values(causes::Values),
     Summary(summary::Summary),
     Tail(view::Tail),
     Export(export::Export),
     Retry(tidy::Retry),
     Dismiss(tidy::Dismiss),
+    Reopen(tidy::Reopen),
     Purge(tidy::Purge),
     /// Send the unforwarded rows of writers that are not running to the target of store.forward
     #[command(after_help = "Example:\n  remand errors forward")]
@@ -31,11 +35,14 @@ impl Command {
         match self {
             Command::List(command) => command.run(context, out),
             Command::Show(command) => command.run(context, out),
+            Command::Causes(command) => command.run(context, out),
+            Command::Values(command) => command.run(context, out),
             Command::Summary(command) => command.run(context, out),
             Command::Tail(command) => command.run(context, out),
             Command::Export(command) => command.run(context, out),
             Command::Retry(command) => command.run(context, out),
             Command::Dismiss(command) => command.run(context, out),
+            Command::Reopen(command) => command.run(context, out),
             Command::Purge(command) => command.run(context, out),
             Command::Forward => tidy::forward(context, out),
         }

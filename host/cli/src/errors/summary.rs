@@ -35,7 +35,7 @@ impl Summary {
             return out.line("No rows match.");
         }
         out.table(
-            &["ROWS", "TABLE", "CODE", "COLUMN", "OVER TIME", "FIRST", "LAST", "EXAMPLE"],
+            &["ROWS", "OPEN", "TABLE", "CODE", "COLUMN", "OVER TIME", "FIRST", "LAST", "EXAMPLE"],
             causes.into_iter().map(cells),
         )?;
         let more = match more_causes {
@@ -49,10 +49,11 @@ impl Summary {
     }
 }
 
-fn cells(cause: Trend) -> [String; 8] {
-    let Trend { table, code, column, rows, first, last, example, timeline, .. } = cause;
+fn cells(cause: Trend) -> [String; 9] {
+    let Trend { table, code, column, rows, open, first, last, example, timeline, .. } = cause;
     let (column, example) = (column.unwrap_or("-".into()), shortened(&example, 50));
-    [rows.to_string(), table, code, column, drawn(&timeline), utc(first), utc(last), example]
+    let open = if open == 0 { "-".into() } else { open.to_string() };
+    [rows.to_string(), open, table, code, column, drawn(&timeline), utc(first), utc(last), example]
 }
 
 fn drawn(counts: &[u64]) -> String {

@@ -32,6 +32,14 @@ pub(crate) struct Retry {
     rows: Choice,
 }
 
+/// Take a dismissal back, so that the rows are open again
+#[derive(Args)]
+#[command(after_help = "Example:\n  remand errors reopen --code sink.unique")]
+pub(crate) struct Reopen {
+    #[command(flatten)]
+    rows: Choice,
+}
+
 #[derive(Args)]
 struct Choice {
     /// Rows by id, instead of by filter
@@ -77,6 +85,13 @@ impl Retry {
     pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
         let due = context.service()?.hasten(&self.rows.chosen()?).map_err(exit)?;
         out.report(&json!({ "due": due }), format_args!("{due} due now"))
+    }
+}
+
+impl Reopen {
+    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
+        let reopened = context.service()?.reopen(&self.rows.chosen()?).map_err(exit)?;
+        out.report(&json!({ "reopened": reopened }), format_args!("{reopened} reopened"))
     }
 }
 

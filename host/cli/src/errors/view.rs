@@ -6,7 +6,7 @@ use clap::Args;
 use remand::{Row, RowId, Size};
 use remand_service::{place, utc};
 use remand_terminal::command::Result;
-use remand_terminal::{shortened, tell};
+use remand_terminal::tell;
 
 use crate::context::Context;
 use crate::exit::exit;
@@ -99,7 +99,7 @@ fn print(out: &mut Output, rows: &[Row], with_header: bool) -> Result {
         return rows.iter().try_for_each(|row| out.json(row));
     }
     let cells = |row: &Row| {
-        let (status, message) = (standing(row), shortened(&row.message, 80));
+        let (status, message) = (standing(row), out.fitted(&row.message, 80));
         [
             short_id(row.id),
             utc(row.id.time()),
@@ -110,7 +110,8 @@ fn print(out: &mut Output, rows: &[Row], with_header: bool) -> Result {
             message,
         ]
     };
-    out.table(if with_header { &HEADER } else { &[] }, rows.iter().map(cells))
+    let rows: Vec<_> = rows.iter().map(cells).collect();
+    out.table(if with_header { &HEADER } else { &[] }, rows)
 }
 
 /// A row's status, with what it waits for.
@@ -145,6 +146,7 @@ impl Show {
             ("status", standing(&row)),
             ("note", optional(&row.note)),
             ("code", format!("{} ({}, {}, at {})", row.code, row.class, row.severity, row.stage)),
+            ("cause", row.fingerprint().to_string()),
             ("message", row.message.clone()),
         ];
         fields.extend(row.columns.iter().map(|it| {

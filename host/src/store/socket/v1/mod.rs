@@ -111,12 +111,16 @@ fn freeze_query(query: Query) -> Result<frozen::Query, Unknown> {
         operators,
         from_position,
         newest_first,
+        fingerprints,
+        by_cause,
         spares_waiting: _,
         partition: _,
         only: _,
     } = query;
     if !operators.is_empty() {
         return Err("it cannot choose rows by operator");
+    } else if by_cause || !fingerprints.is_empty() {
+        return Err("it does not know causes");
     }
     // Such an owner has no waiting row.
     let ids = if statuses.contains(&Status::Waiting) { IdRange::EMPTY } else { ids };
@@ -167,6 +171,7 @@ fn freeze(change: Change) -> Result<frozen::Change, Unknown> {
         Change::Park { .. } | Change::Return(_) | Change::GiveUp {} | Change::Hasten {} => {
             return Err("it has no waiting rows");
         }
+        Change::Reopen {} => return Err("it cannot take a dismissal back"),
         Change::Repair => return Err("it cannot mark a row as repaired"),
     })
 }
@@ -270,8 +275,19 @@ impl Convert<TableStatus> for frozen::TableStatus {
     }
 }
 
+impl Convert<frozen::Digest> for Digest {
+    fn convert(self) -> frozen::Digest {
+        frozen::Digest { tallies: self.tallies.convert(), bytes: self.bytes }
+    }
+}
+
+impl Convert<Digest> for frozen::Digest {
+    fn convert(self) -> Digest {
+        Digest { tallies: self.tallies.convert(), bytes: self.bytes, causes: None }
+    }
+}
+
 unchanged!(struct IdRange { first, last });
-unchanged!(struct Digest { bytes; tallies });
 unchanged!(struct Group { table, code, columns; status });
 unchanged!(struct Tally { rows; ids });
 unchanged!(struct WriterStatus {

@@ -21,7 +21,9 @@ const MARK: &str = "remand fleet table, version ";
 pub(super) const OF_MESSAGES: [&str; 5] =
     ["partition", "key", "key_base64", "headers", "encoded_base64"];
 /// A correction stays in its store, and so does a waiting row's place, which changes without the row.
-const LOCAL: [&str; 4] = ["edited_payload", "edited_payload_base64", "next_attempt", "behind"];
+/// The table has no column for a fingerprint.
+const LOCAL: [&str; 5] =
+    ["fingerprint", "edited_payload", "edited_payload_base64", "next_attempt", "behind"];
 
 /// The fields of a row that the table has a column for.
 pub(super) fn fields() -> impl Iterator<Item = Field> {
