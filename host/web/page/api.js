@@ -51,6 +51,11 @@ export function isOutage(error) {
   return error instanceof ApiError && [0, 502, 503, 504].includes(error.status);
 }
 
+/** @param {unknown} error */
+export function isAbsent(error) {
+  return error instanceof ApiError && error.status === 404;
+}
+
 /** `?name=value`, for the parameters that have a value. @param {Record<string, string | undefined>} parameters */
 export function queryString(parameters) {
   const query = new URLSearchParams();

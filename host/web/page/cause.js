@@ -1,9 +1,11 @@
 // One cause: how it has gone, what its rows have in common, and what can be done about them.
 
 /** @import { CauseDetail, Count } from "../schema.js" */
+/** @import { ActionBar } from "./actions.js" */
 /** @import { Target } from "./plan.js" */
 /** @import { View, Visit } from "./route.js" */
 import { actionBar, NO_REPLAY, statusActions } from "./actions.js";
+import { isAbsent } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { fixEditor } from "./fixes.js";
@@ -18,6 +20,8 @@ import { ruleMaker } from "./rule.js";
 import { prose, value } from "./text.js";
 import { count, number } from "./words.js";
 
+const GONE = "This cause has no rows any more. They failed again with another cause, or were removed.";
+
 /** @param {Visit} visit @returns {Promise<View>} */
 export async function causeView(visit) {
   const top = h("div", { class: "stack" });
@@ -29,19 +33,16 @@ export async function causeView(visit) {
   let title = "";
 
   const refresh = await keepFresh(visit.signal, async (api) => {
-    const detail = await api.cause(visit.id);
-    title = problem(detail.cause.code, detail.cause.column);
-    patch(top, summary(detail));
-    patch(common, commonest(detail));
-    const replayable = !visit.session.read_only && detail.cause.open > 0;
-    bar.offer(
-      [
-        replayable && detail.columns && { name: "Mend and replay", primary: true, form: mendForm(detail, target) },
-        detail.cause.column && { name: "Make a rule", form: ruleForm(detail) },
-        ...statusActions(target, detail.cause),
-      ],
-      replayable && !detail.columns && NO_REPLAY,
-    );
+    const detail = await api.cause(visit.id).catch((error) => {
+      if (title && isAbsent(error)) return null;
+      throw error;
+    });
+    if (detail) title = problem(detail.cause.code, detail.cause.column);
+    // A replay can take a cause's last row away, and its outcome must stay in view.
+    patch(top, detail ? summary(detail) : heading(prose(title), GONE));
+    patch(common, detail && commonest(detail));
+    if (detail) offerActions(bar, target, detail);
+    else bar.offer([]);
   });
   await rows.load();
   visit.signal.throwIfAborted();
@@ -51,6 +52,20 @@ export async function causeView(visit) {
     void rows.load();
   }
   return { title, content: h("div", { class: "stack" }, top, bar.element, common, rows.element), requery: rows.load };
+}
+
+/** @param {ActionBar} bar @param {Target} target @param {CauseDetail} detail */
+function offerActions(bar, target, detail) {
+  const { cause, columns } = detail;
+  const replayable = !target.session.read_only && cause.open > 0;
+  bar.offer(
+    [
+      replayable && columns && { name: "Mend and replay", primary: true, form: mendForm(detail, target) },
+      cause.column && { name: "Make a rule", form: ruleForm(detail) },
+      ...statusActions(target, cause),
+    ],
+    replayable && !columns && NO_REPLAY,
+  );
 }
 
 /** @param {CauseDetail} detail @param {Target} target */
@@ -106,7 +121,7 @@ function summary({ cause, span, missing }) {
 /** @param {CauseDetail} detail */
 function commonest({ cause, values, sources, sampled }) {
   const sample = sampled < cause.rows && `Among the newest ${count(sampled, "row")}`;
-  const shape = cause.column && cause.shape && value(cause.shape, 40);
+  const shape = cause.column && cause.shape !== "mixed" && cause.shape && value(cause.shape, 40);
   const rowsWith = (/** @type {string} */ name) => (/** @type {string} */ text) =>
     address("rows", { cause: cause.fingerprint, [name]: text.slice(0, 200) });
   return [

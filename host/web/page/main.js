@@ -1,7 +1,7 @@
 // Opens the view that the address names.
 
 /** @import { View, Visit } from "./route.js" */
-import { ApiError, connect, gate } from "./api.js";
+import { ApiError, connect, gate, isAbsent } from "./api.js";
 import { causeView } from "./cause.js";
 import { byId, fill, h } from "./dom.js";
 import { drawFrame, wireFrame } from "./frame.js";
@@ -91,7 +91,7 @@ function show(view) {
 
 /** @param {unknown} error @returns {View} */
 function failedView(error) {
-  const absent = error instanceof ApiError && error.status === 404;
+  const absent = isAbsent(error);
   const title = absent ? "Nothing is here" : "This view cannot be shown";
   const onward = absent
     ? h("a", { href: "#/" }, "Go to the overview")
