@@ -90,7 +90,11 @@ export function statusActions(target, { open, waiting, dismissed }) {
   return [
     waiting > 0 && {
       name: "Send now",
-      form: plain("retry", "A waiting row becomes due at once. It still follows the earlier rows of its key."),
+      form: plain(
+        "retry",
+        "A waiting row becomes due at once, and follows any earlier rows of its key. " +
+          "The table's running job sends it, or else its next one does.",
+      ),
     },
     open + waiting > 0 && { name: "Dismiss", form: (signal) => dismissal(signal, target) },
     dismissed > 0 && {

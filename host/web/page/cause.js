@@ -110,6 +110,7 @@ function summary({ cause, span, missing }) {
     "All rows": number(cause.rows),
     "First seen": ago(cause.first),
     "Last seen": ago(cause.last),
+    "Newest value": cause.column && value(cause.example, 40),
   };
   return [
     heading([prose(problem(cause.code, cause.column)), " ", stateBadge(cause)], origin),

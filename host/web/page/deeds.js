@@ -17,7 +17,7 @@ export function deedTable(deeds) {
     deeds,
     [
       { name: "When", style: "tight", cell: ({ time }) => [ago(time), h("small", {}, moment(time))] },
-      { name: "Who", style: "who", cell: ({ by }) => prose(by, 80) },
+      { name: "Who", style: "slim", cell: ({ by }) => prose(by, 80) },
       { name: "What", style: "wide", cell: what },
       { name: "Outcome", style: "outcome", cell: result },
     ],

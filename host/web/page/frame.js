@@ -26,6 +26,20 @@ export function wireFrame(again) {
   });
 }
 
+/** A first click often moves things, and the second of a double click must not press what has slid under it. */
+export function guardDoubleClicks() {
+  /** @type {EventTarget | null} */
+  let first = null;
+  const guard = (/** @type {MouseEvent} */ event) => {
+    if (event.type === "mousedown" && event.detail === 1) first = event.target;
+    if (event.detail < 2 || event.target === first) return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  addEventListener("mousedown", guard, true);
+  addEventListener("click", guard, true);
+}
+
 /** @param {Session} [session] */
 export function drawFrame(session) {
   const { path, query } = here();

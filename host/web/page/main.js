@@ -4,7 +4,7 @@
 import { ApiError, connect, gate, isAbsent } from "./api.js";
 import { causeView } from "./cause.js";
 import { byId, fill, h } from "./dom.js";
-import { drawFrame, wireFrame } from "./frame.js";
+import { drawFrame, guardDoubleClicks, wireFrame } from "./frame.js";
 import { historyView } from "./history.js";
 import { overviewView } from "./overview.js";
 import { failure, loading } from "./parts.js";
@@ -107,4 +107,5 @@ addEventListener("hashchange", navigate);
 history.scrollRestoration = "manual";
 takeToken();
 wireFrame(navigate);
+guardDoubleClicks();
 void open();

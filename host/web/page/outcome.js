@@ -28,7 +28,8 @@ export const report = ({ kind }, rows, { changed }) =>
 /** @param {number} part @param {number} rows */
 function share(part, rows) {
   if (part === 0) return "No row";
-  return part === rows ? count(rows, "row") : `${number(part)} of ${count(rows, "row")}`;
+  if (part === rows) return rows > 2 ? `All ${count(rows, "row")}` : count(rows, "row");
+  return `${number(part)} of ${count(rows, "row")}`;
 }
 
 /** What became of the other rows, and how the records were changed. @param {Outcome} outcome @param {boolean} preview */

@@ -1,5 +1,5 @@
 // Redraws by changing only what differs, so that focus, selection and scroll outlive each refresh.
-// A node that stays keeps its old listeners, so what is patched should hold links, and no buttons.
+// A node that stays keeps its old listeners, so a listener must not depend on what may have changed.
 
 /** @import { Content } from "./dom.js" */
 import { h } from "./dom.js";
@@ -9,7 +9,9 @@ import { h } from "./dom.js";
  * @param {Element} element @param {Content[]} content
  */
 export function patch(element, ...content) {
+  const focused = document.activeElement;
   patchChildren(element, h("div", {}, ...content));
+  if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
 
 /** @param {Node} parent @param {Node} model */
@@ -25,9 +27,11 @@ function patchChildren(parent, model) {
   });
   for (const node of [...spare.values()].flat()) node.remove();
 
+  // Moving a node ends its selection and its focus, so the others make way for it. A selection comes first,
+  // because the focus can be given back.
+  const stays = wanted.some(isSelected) ? isSelected : hasFocus;
   wanted.forEach((node, place) => {
-    // Moving a node ends its focus and selection, so the others make way for one that is in use.
-    if (inUse(node)) while (parent.childNodes[place] !== node) parent.childNodes[place]?.remove();
+    if (stays(node)) while (parent.childNodes[place] !== node) parent.childNodes[place]?.remove();
     else if (parent.childNodes[place] !== node) parent.insertBefore(node, parent.childNodes[place] ?? null);
   });
 }
@@ -49,8 +53,8 @@ function kind(node) {
 }
 
 /** @param {Node} node */
-function inUse(node) {
-  return node.contains(document.activeElement) || isSelected(node);
+function hasFocus(node) {
+  return node.contains(document.activeElement);
 }
 
 /** @param {Node} node */

@@ -30,6 +30,7 @@ export function planForm(signal, { session, selection, onDone }, { purpose, acti
   const form = h("form", { onsubmit: submitting(preview), oninput: discard }, controls);
   const headline = h("p", { class: "headline", role: "status", tabindex: -1 });
   const body = h("div", { class: "stack" });
+  const result = h("div", { class: "result" }, headline, body);
   const nextTurn = turns(signal);
   let previewing = false;
 
@@ -58,6 +59,7 @@ export function planForm(signal, { session, selection, onDone }, { purpose, acti
       if (plan.rows === 0 || !plan.preview) show("No row is left for this to change.");
       else show(forecast(asked, plan.rows, plan.preview), details(plan.preview, true), confirmation(turn, plan, asked));
       start.className = "";
+      if (form.matches(":focus-within")) result.scrollIntoView({ block: "nearest" });
     } catch (error) {
       if (turn.aborted) return;
       show("", failure(error));
@@ -121,13 +123,7 @@ export function planForm(signal, { session, selection, onDone }, { purpose, acti
   }
 
   if (!fields) void preview();
-  return h(
-    "div",
-    { class: "stack" },
-    h("p", { class: "quiet" }, purpose),
-    form,
-    h("div", { class: "result" }, headline, body),
-  );
+  return h("div", { class: "stack" }, h("p", { class: "quiet" }, purpose), form, result);
 }
 
 /** @param {Plan} plan @param {boolean} lost */

@@ -21,7 +21,7 @@ import { capital, count, moment, number } from "./words.js";
 /** @param {Visit} visit @returns {Promise<View>} */
 export async function rowView({ id, session, signal }) {
   const top = h("div", { class: "stack" });
-  const body = h("div", { class: "stack" });
+  const body = h("div", { class: "pair uneven" });
   const bar = actionBar(signal);
   /** @type {RowDetail} */
   let detail;
@@ -60,10 +60,8 @@ function offerActions(bar, target, current) {
 /** @param {RowDetail} detail */
 function particulars(detail) {
   const { row, history } = detail;
-  return [
-    h("div", { class: "pair uneven" }, recordCard(detail), h("div", { class: "stack" }, decision(row), origin(row))),
-    card("History", null, history.length > 0 ? deedTable(history) : empty("Nobody has acted on this row.")),
-  ];
+  const deeds = history.length > 0 ? deedTable(history) : empty("Nobody has acted on this row.");
+  return [recordCard(detail), decision(row), card("History", null, deeds), origin(row)];
 }
 
 /** @param {RowDetail} detail */

@@ -52,7 +52,7 @@ function draw({
     prose(`The shadow is ${shadow}.`),
     facts(figures, "figures"),
     table(examples, [
-      { name: "Where", style: "lead", cell: (example) => prose(example.where) },
+      { name: "Where", style: "slim", cell: (example) => prose(example.where) },
       { name: "Failure", style: "wide", cell: (example) => prose(example.message) },
       { name: "Policy", style: "said", cell: (example) => prose(example.policy_said) },
       { name: "Shadow", style: "said", cell: (example) => prose(example.shadow_said) },

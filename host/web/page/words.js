@@ -43,7 +43,9 @@ export function duration(ms) {
 
 /** The server words things for a terminal, without a capital or a full stop. @param {string} text */
 export function sentence(text) {
-  return capital(text) + (/[.?!]$/.test(text) ? "" : ".");
+  // A name such as `remand.toml` keeps its case.
+  const opened = /^[a-z]+ /.test(text) ? capital(text) : text;
+  return /[.?!]$/.test(text) ? opened : `${opened}.`;
 }
 
 /** @param {unknown} error */
