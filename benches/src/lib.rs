@@ -7,6 +7,7 @@ mod durable;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod load;
+mod page;
 mod parking;
 mod report;
 mod scale;
@@ -43,6 +44,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("postgres", |_| load::into_postgres()),
     ("parking", |_| parking::run()),
     ("store", |_| scale::store()),
+    ("page", |_| page::run()),
     ("startup", |_| load::startup()),
     ("tables", |_| scale::tables()),
     ("stream", |_| stream::run()),

@@ -54,12 +54,13 @@ impl<P: Policy> Export<P> {
 }
 
 fn read_settings<P: Policy>(json: &[u8]) -> Result<P, String> {
-    let policy = match parse::<P>(json) {
+    let mut policy = match parse::<P>(json) {
         // A unit struct has no settings, and serde reads it from null alone.
         Err(why) if json == b"{}" => parse(b"null").map_err(|_| why),
         parsed => parsed,
     }?;
     policy.check()?;
+    policy.prepare()?;
     Ok(policy)
 }
 

@@ -58,6 +58,15 @@ pub trait Policy: serde::de::DeserializeOwned + 'static {
         Ok(())
     }
 
+    /// Does work that decisions need only once, such as compiling a regular expression, and keeps
+    /// the result in a `#[serde(skip)]` field. It runs after [`check`](Self::check), whenever an
+    /// instance starts, under `limits.setup_fuel`. An error refuses the settings.
+    ///
+    /// A `LazyLock` would spend one decision's fuel instead, unless it is forced here.
+    fn prepare(&mut self) -> Result<(), String> {
+        Ok(())
+    }
+
     /// Decides one failure. A panic is a fault: the record is kept, with the panic's text and place.
     fn decide(&self, failure: &Failure) -> Decision;
 }

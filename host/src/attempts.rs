@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::error::Result;
+use crate::repair::Repair;
 use crate::row::{Row, RowId, Status};
 use crate::saved::Kind;
 use crate::store::{Bytes, Entry, now_millis};
@@ -23,6 +24,8 @@ pub struct Attempts {
     pub(crate) due: Option<Instant>,
     /// The encoded row of the failure that first led to edits.
     pub(crate) before_edits: Option<Vec<u8>>,
+    /// What the edits so far have changed.
+    pub(crate) repair: Option<Box<Repair>>,
     pub(crate) ticket: Option<Box<Ticket>>,
 }
 
@@ -73,6 +76,7 @@ impl Attempts {
         };
         let mut attempts = Attempts::accepting_edits();
         if let Some(parked) = &row.parked {
+            attempts.repair.clone_from(&row.repair);
             (ticket.is_only_copy, ticket.edits) = (parked.is_only_copy, parked.edits.clone());
             if let Some(since_ms) = parked.since_ms {
                 attempts.earlier = Duration::from_millis(now_millis().saturating_sub(since_ms));
@@ -116,13 +120,13 @@ impl Attempts {
     /// For the checkpoint of a record that is in backoff. After edits, the bytes hold what the
     /// record's row would, so keep them as you keep rows.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let now = Instant::now();
+        let (now, original) = (Instant::now(), self.original().map(|row| row.encode()));
         Kind::Attempts.save(&Saved {
             failed: self.failed,
             accepts_edits: self.accepts_edits,
             elapsed: self.elapsed(|| now),
             due_in: self.due.map(|due| due.saturating_duration_since(now)),
-            before_edits: self.before_edits.as_deref().map(Bytes),
+            before_edits: original.as_deref().map(Bytes),
         })
     }
 
@@ -131,9 +135,8 @@ impl Attempts {
     pub fn from_bytes(bytes: &[u8]) -> Result<Attempts> {
         let Saved { failed, accepts_edits, elapsed, due_in, before_edits } =
             Kind::Attempts.restore(bytes)?;
-        if before_edits.is_some_and(|Bytes(row)| Entry::decode(row).is_err()) {
-            return Err(Kind::Attempts.damaged());
-        }
+        let original = before_edits.map(|Bytes(row)| Entry::decode(row)).transpose();
+        let original = original.map_err(|_| Kind::Attempts.damaged())?;
         let now = Instant::now();
         Ok(Attempts {
             failed,
@@ -142,13 +145,15 @@ impl Attempts {
             earlier: elapsed,
             due: due_in.and_then(|delay| now.checked_add(delay)),
             before_edits: before_edits.map(|Bytes(row)| row.to_vec()),
+            repair: original.and_then(|row| row.repair),
             ticket: None,
         })
     }
 
     /// The row of a record that was edited, as it is to be kept once the record has gone through.
     pub(crate) fn original(&self) -> Option<Entry<'_>> {
-        self.before_edits.as_deref().and_then(|row| Entry::decode(row).ok())
+        let row = Entry::decode(self.before_edits.as_deref()?).ok()?;
+        Some(Entry { repair: self.repair.clone(), ..row })
     }
 
     #[inline]

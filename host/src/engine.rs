@@ -11,7 +11,8 @@ use crate::services::Services;
 use crate::store::{Owner, StoreDir, Wait, Writer};
 use crate::table::describe_metrics;
 use crate::{
-    Config, ErrorTable, ForwardTarget, Forwarder, Mark, Profile, Table, TableConfig, TableStatus,
+    Config, ErrorTable, ForwardTarget, Forwarder, Mark, Profile, Row, Status, Table, TableConfig,
+    TableStatus,
 };
 
 /// Remand within one process. It is cheap to clone.
@@ -143,6 +144,21 @@ impl Engine {
     pub fn knows(&self, mark: Mark) -> Result<bool> {
         let last = mark.last_id();
         self.0.services.writer.as_ref().map_or(Ok(last == 0), |writer| writer.knows(last))
+    }
+
+    /// Stores a row of another store under its own id, so that it can be replayed here. A waiting
+    /// row becomes open. It is durable after the next [`sync`](Self::sync).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Mismatch`](crate::Error::Mismatch), unless its id is above all of this writer's.
+    /// So give rows in order, to a writer of their own.
+    pub fn import(&self, row: &Row) -> Result<()> {
+        let (writer, mut entry) = (self.0.services.writer()?, row.entry());
+        if entry.parked.take().is_some() {
+            entry.state.status = Status::Open;
+        }
+        writer.wait_blocking(writer.import(row.id.key(), &entry)?)
     }
 
     /// The error table, with the rows of this writer and of all others in the store.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
+use crate::shadow::{Disagreement, Disagreements};
 use crate::store::{
     Amended, Change, Digest, IdRange, Link, Pack, Query, Request, Response, Shelf, Skipped,
     StoreDir, Writer, WriterDir,
@@ -164,7 +165,7 @@ impl ErrorTable {
     }
 
     /// Counts the matching rows by [`Fingerprint`](crate::Fingerprint), the largest cause first. That is
-    /// answered from an index, but for rows of release 0.1.0, which are read.
+    /// answered from an index, which the first call makes for the rows of release 0.1.0.
     pub fn causes(&self, filter: &Filter) -> Result<Vec<CauseRows>> {
         let query = Query { by_cause: true, ..filter.query.clone() };
         Ok(CauseRows::all(&self.count(&Filter { query, ..filter.clone() })?))
@@ -198,7 +199,10 @@ impl ErrorTable {
 
     /// Marks open or waiting rows as resolved, durably, and returns how many changed.
     pub fn resolve(&self, ids: impl IntoIterator<Item = RowId>) -> Result<u64> {
-        self.amend(None, ids.into_iter().map(|id| (id, Change::Resolve { replayed: false })))
+        self.amend(
+            None,
+            ids.into_iter().map(|id| (id, Change::Resolve { replayed: false, repair: None })),
+        )
     }
 
     /// Marks open or waiting rows as dismissed, durably, and returns how many changed. The next row
@@ -239,6 +243,13 @@ impl ErrorTable {
             .iter()
             .filter_map(|link| on_failure.sift(link, status(link)).transpose())
             .collect()
+    }
+
+    /// The failures on which shadow policies have disagreed since they or their tables' policies
+    /// last changed, for each writer. A running writer's are up to a second old.
+    pub fn disagreements(&self) -> Result<Vec<Disagreement>> {
+        let of_writer = |link: Arc<Link>| Disagreements::read(&link.dir().path).into_list();
+        Ok(self.links()?.into_iter().flat_map(of_writer).collect())
     }
 
     /// Has every running writer read its config file again, as [`Engine::reload`] does. Returns the

@@ -321,3 +321,15 @@ impl<'a> Context<'a> {
         self.elapsed.as_secs().saturating_mul(1000).saturating_add(millis)
     }
 }
+
+/// Such as `orders.csv:4`, `ORDERS#17`, or `orders/2#17` with a partition.
+impl std::fmt::Display for Origin<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Origin { source, position, .. } = self;
+        match self.partition {
+            Some(partition) => write!(f, "{source}/{partition}#{position}"),
+            None if self.is_stream => write!(f, "{source}#{position}"),
+            None => write!(f, "{source}:{position}"),
+        }
+    }
+}

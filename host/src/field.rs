@@ -3,14 +3,16 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use self::Reader::{Base64, Flag, Id, Json, Text, Time, U32, U64, Utf8};
 use crate::envelope::Header;
+use crate::repair::Repair;
 use crate::row::{Column, Row};
+use crate::text::rfc3339;
 
 /// A new field goes at the end, as scripts may count on the order. The fleet's table needs a
 /// migration for it.
@@ -56,6 +58,7 @@ static FIELDS: &[Field] = &[
     quoting("headers", Json(|row| Nested::Headers(headers(row)))),
     quoting("encoded_base64", Text(|row| row.envelope.as_ref()?.encoded.as_deref().map(base64))),
     field("fingerprint", Text(|row| Some(row.fingerprint().to_string().into()))),
+    quoting("repair", Json(|row| Nested::Repair(row.repair.as_deref()))),
 ];
 
 const fn field(name: &'static str, reader: Reader) -> Field {
@@ -126,6 +129,7 @@ enum Nested<'a> {
     Columns(&'a [Column]),
     Attributes(&'a BTreeMap<String, String>),
     Headers(Vec<ShownHeader<'a>>),
+    Repair(Option<&'a Repair>),
 }
 
 #[derive(serde::Serialize)]
@@ -199,13 +203,15 @@ impl Field {
     pub fn text(self, row: &Row) -> Option<Cow<'_, str>> {
         match self.reader {
             Id => Some(row.id.to_string().into()),
-            Time(read) => read(row).map(|time| Rfc3339(time).to_string().into()),
+            Time(read) => read(row).map(|time| rfc3339::display(time).to_string().into()),
             Text(read) => read(row),
             Utf8(read) => str::from_utf8(read(row)?).ok().map(Cow::from),
             Base64(read) => read(row).filter(|bytes| str::from_utf8(bytes).is_err()).map(base64),
             U32(_) | U64(_) => self.number(row).map(|number| number.to_string().into()),
             Flag(read) => Some(if read(row) { "true" } else { "false" }.into()),
-            Json(read) => serde_json::to_string(&read(row)).ok().map(Cow::from),
+            Json(read) => {
+                serde_json::to_string(&read(row)).ok().filter(|it| it != "null").map(Cow::from)
+            }
         }
     }
 
@@ -270,18 +276,5 @@ fn base64(bytes: &[u8]) -> Cow<'_, str> {
     BASE64_STANDARD.encode(bytes).into()
 }
 
-struct Rfc3339(SystemTime);
-
-impl fmt::Display for Rfc3339 {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // The format ends with the year 9999, and an id's time does not.
-        let last = UNIX_EPOCH + Duration::from_secs(253_402_300_799);
-        humantime::format_rfc3339_millis(self.0.clamp(UNIX_EPOCH, last)).fmt(f)
-    }
-}
-
-impl Serialize for Rfc3339 {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
+#[derive(serde::Serialize)]
+struct Rfc3339(#[serde(with = "rfc3339")] SystemTime);

@@ -8,7 +8,8 @@ use crate::{Fingerprint, RowId, Status};
 /// Which rows to read or remove. It starts with all of them, oldest first, and each call narrows it:
 /// two different tables, or two statuses, match no row.
 ///
-/// Every condition but [`source`](Self::source) is answered from an index.
+/// Every condition but [`source`](Self::source) and [`containing`](Self::containing) is answered from
+/// an index.
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct Filter {
@@ -56,6 +57,12 @@ impl Filter {
     /// Rows from this file or stream.
     pub fn source(mut self, source: impl Into<String>) -> Filter {
         self.query.sources.push(source.into());
+        self
+    }
+
+    /// Rows whose payload, correction, key or message holds this text, with A to Z in either case.
+    pub fn containing(mut self, text: &str) -> Filter {
+        self.query.texts.push(text.to_ascii_lowercase());
         self
     }
 

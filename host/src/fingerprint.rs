@@ -4,20 +4,14 @@
 use std::fmt;
 use std::str::FromStr;
 
-use remand_abi::Pair;
-use serde::{Serialize, Serializer};
+use remand_abi::{Pair, shape_of};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 const VERSION: u64 = 1;
-/// The signs that a value's shape keeps. Any other is `?`.
-const SIGNS: &str = " .,-+/:%$€£()'";
-const MAX_VALUE_SHAPE: usize = 8;
-/// A value with letters has more ways to differ, and is mostly just text.
-const MAX_WORDY_SHAPE: usize = 3;
 const MAX_MESSAGE_WORDS: usize = 12;
 /// A message can hold anything, so only so many bits of its shape count.
 const MESSAGE_BITS: u32 = 10;
-const MIXED: &str = "mixed";
 
 /// Names a cause: a group of rows that one fix would mend. It is the same on every machine.
 ///
@@ -44,7 +38,7 @@ impl Traits<'_> {
     /// A constraint refuses a value for what it is, however it is spelled.
     pub(crate) fn shape(&self) -> Option<String> {
         let message = self.message.filter(|_| self.constraint().is_none())?;
-        Some(self.columns.first().map_or_else(|| of_message(message), |it| of_value(&it.value)))
+        Some(self.columns.first().map_or_else(|| of_message(message), |it| shape_of(&it.value)))
     }
 
     pub(crate) fn fingerprint(&self) -> Fingerprint {
@@ -63,40 +57,9 @@ impl Traits<'_> {
     }
 }
 
-/// Digits become `9` and letters `a`, and what repeats is said once: `1.234.567,50` is `9.9,9`.
-fn of_value(value: &str) -> String {
-    let (mut shape, mut len) = ([' '; MAX_VALUE_SHAPE + 1], 0);
-    for character in value.chars() {
-        let sign = match character {
-            digit if digit.is_ascii_digit() => '9',
-            letter if letter.is_alphabetic() => 'a',
-            sign if SIGNS.contains(sign) => sign,
-            _ => '?',
-        };
-        if len == shape.len() {
-            break;
-        } else if shape[..len].last() != Some(&sign) {
-            (shape[len], len) = (sign, len + 1);
-        }
-        // A group such as `.9` follows another like it.
-        if let [.., _, first, second, third, fourth] = shape[..len]
-            && (first, second) == (third, fourth)
-        {
-            len -= 2;
-        }
-    }
-    let shape = &shape[..len];
-    let max = if shape.contains(&'a') || shape.contains(&'?') {
-        MAX_WORDY_SHAPE
-    } else {
-        MAX_VALUE_SHAPE
-    };
-    if len > max { MIXED.to_owned() } else { shape.iter().collect() }
-}
-
 /// Its first words. What is quoted, in brackets, or anything but a plain word becomes `…`.
 fn of_message(message: &str) -> String {
-    let (mut words, mut closer) = (Vec::new(), None);
+    let (mut words, mut closer) = (Vec::with_capacity(MAX_MESSAGE_WORDS), None);
     for word in message.split_whitespace() {
         let opened = word.chars().next().and_then(|first| match first {
             '`' | '"' | '\'' => Some(first),
@@ -139,27 +102,17 @@ impl Serialize for Fingerprint {
     }
 }
 
+impl<'de> Deserialize<'de> for Fingerprint {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Fingerprint, D::Error> {
+        String::deserialize(from)?.parse().map_err(de::Error::custom)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::HashSet;
 
     use super::*;
-
-    #[test]
-    fn a_value_keeps_its_signs_and_loses_its_digits_and_letters() {
-        let cases = [
-            ("n/a", "a/a"),
-            ("1.234,50", "9.9,9"),
-            ("12.345.678,9", "9.9,9"),
-            ("$12.00", "$9.9"),
-            ("-$1,234.50", "-$9,9.9"),
-            ("31/12/2025", "9/9"),
-            ("not known at all", "a a"),
-            ("", ""),
-            ("x7-q9!", MIXED),
-        ];
-        assert_eq!(cases.map(|(value, _)| of_value(value)), cases.map(|(_, shape)| shape));
-    }
 
     #[test]
     fn a_message_loses_what_it_quotes_and_counts() {

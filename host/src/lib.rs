@@ -37,6 +37,7 @@
 //! | run in the actors of a stream engine, with or without a disk | [`Operator`], [`BatchRun`] |
 //! | take policies from a catalog | [`Engine::prepare`], [`Engine::attach`] |
 //! | read and tidy the error table | [`ErrorTable`], [`Replay`] |
+//! | group rows into causes | [`ErrorTable::causes`], [`Fingerprint`] |
 //! | lay rows out as a table | [`Field`] |
 //! | keep small values of your own in the store | [`Shelf`] |
 //! | try a policy with no store | [`Policy`] |
@@ -44,6 +45,7 @@
 mod attempts;
 mod batch;
 mod config;
+mod effect;
 mod engine;
 mod envelope;
 mod error;
@@ -59,10 +61,12 @@ mod outcome;
 mod policy;
 mod profile;
 mod registry;
+mod repair;
 mod row;
 mod sandbox;
 mod saved;
 mod services;
+mod shadow;
 mod shutdown;
 mod status;
 mod store;
@@ -90,8 +94,10 @@ pub use outcome::{Escalation, EscalationKind, Outcome, Retry};
 pub use policy::{ModuleInfo, Policy, Trial};
 pub use profile::Profile;
 pub use remand_abi::{Backoff, Class, Decision, DecisionKind, Edit, Severity};
+pub use repair::{FieldChange, Repair};
 pub use row::{Column, Row, RowId, Status};
 pub use sandbox::{Fault, FaultKind};
+pub use shadow::{Disagreement, DisagreementExample};
 pub use status::{Counts, TableStatus, WriterStatus};
 pub use store::{Shelf, ShelfLock};
 pub use summary::{Cause, CauseRows, Summary, TableRows};

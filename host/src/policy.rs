@@ -15,6 +15,7 @@ use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use crate::config::{PolicyRef, PolicySettings, TableRules};
+use crate::effect::effect;
 use crate::error::{Error, Result};
 use crate::sandbox::{self, Instance, Module, Pool, Program, Residents, StartError, Unusable};
 use crate::text::hex;
@@ -55,6 +56,14 @@ pub struct Trial {
     pub fuel: u64,
     /// The lines that it logged.
     pub logs: Vec<String>,
+}
+
+impl Trial {
+    /// What the decision does, in a few words. The reason and any values are left out, so that
+    /// decisions with the same effect read the same.
+    pub fn effect(&self) -> String {
+        effect(&self.decision)
+    }
 }
 
 impl Policy {
@@ -150,7 +159,7 @@ impl<'a> Loader<'a> {
         self.modules.insert(file, Arc::clone(&module));
 
         let (settings, secrets) = (settings.into_bytes(), Arc::new(secrets));
-        let program = Arc::new(Program { module, settings, secrets, limits });
+        let program = Arc::new(Program::new(module, settings, secrets, limits));
         let redacts = match Instance::start(&program) {
             Ok(instance) => instance.redacts,
             Err(StartError::Fault(fault)) => return Err(refused(fault.into())),
@@ -249,7 +258,7 @@ impl ModuleInfo {
         let bytes = Loader::new(config).read(module, max_module).map_err(refused)?;
         let (abi, imports) = sandbox::inspect(&bytes);
         let started = Module::compile(&bytes).and_then(|module| {
-            let program = Program { module, settings: Vec::new(), secrets: Arc::default(), limits };
+            let program = Program::new(module, Vec::new(), Arc::default(), limits);
             Ok(Instance::probe(&program)?)
         });
         let problem = started.err().map(|unusable| problem(module, unusable)).transpose()?;

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
 use crate::config::{Config, Section, TableConfig, TableRules};
 use crate::error::Result;
 use crate::policy::{Loaded, Loader, Policy};
@@ -31,6 +33,14 @@ impl Profile {
             return Err(loader.config.error(key, problem));
         }
         Ok(Profile { rules: Arc::new(rules), policy, shadow })
+    }
+
+    /// Stands for the policy and its shadow with their settings, if there is a shadow.
+    pub(crate) fn pairing(&self) -> Option<u64> {
+        let programs = [&self.policy.program, &self.shadow.as_ref()?.program];
+        let parts = programs.into_iter().flat_map(|it| [&it.module.sha256[..], &it.settings]);
+        let seed = self.rules.store_values.into();
+        Some(parts.fold(seed, |hash, part| xxh3_64_with_seed(part, hash)))
     }
 
     pub(crate) fn from_bytes(

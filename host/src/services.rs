@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::error_table::ErrorTable;
 use crate::mark::Mark;
 use crate::sandbox::Residents;
+use crate::shadow::Disagreements;
 use crate::shutdown::Shutdown;
 use crate::store::{Wait, Writer};
 
@@ -17,6 +18,7 @@ pub(crate) struct Services {
     pub(crate) writer: Option<Writer>,
     pub(crate) residents: Arc<Residents>,
     pub(crate) shutdown: Shutdown,
+    pub(crate) disagreements: Arc<Disagreements>,
     /// Held by a forwarder's thread, so that a new one waits for the last one's delivery.
     pub(crate) forwarding: Mutex<()>,
 }
@@ -25,7 +27,8 @@ impl Services {
     pub(crate) fn new(writer: Option<Writer>) -> Services {
         let (residents, shutdown, forwarding) = Default::default();
         let errors = ErrorTable::of_engine(writer.as_ref());
-        Services { errors, writer, residents, shutdown, forwarding }
+        let disagreements = writer.as_ref().map(Writer::disagreements).unwrap_or_default();
+        Services { errors, writer, residents, shutdown, disagreements, forwarding }
     }
 
     #[inline]

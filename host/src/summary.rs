@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::store::Digest;
 use crate::{Fingerprint, RowId, Status};
@@ -22,7 +22,7 @@ pub struct Summary {
 }
 
 /// How many rows one table has.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TableRows {
     /// The table's name.
@@ -38,7 +38,7 @@ pub struct TableRows {
 }
 
 /// The rows of a [`Summary`] that share a table, a code and a column.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Cause {
     /// The table's name.
@@ -58,7 +58,7 @@ pub struct Cause {
 }
 
 /// How many rows one cause has.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct CauseRows {
     /// The cause.
@@ -69,6 +69,8 @@ pub struct CauseRows {
     pub open: u64,
     /// Those that are waiting.
     pub waiting: u64,
+    /// Those that are dismissed.
+    pub dismissed: u64,
     /// The oldest row.
     pub first: RowId,
     /// The newest row.
@@ -93,6 +95,7 @@ impl CauseRows {
                     rows: 0,
                     open: 0,
                     waiting: 0,
+                    dismissed: 0,
                     first,
                     last,
                     first_unsettled: None,
@@ -103,7 +106,8 @@ impl CauseRows {
                 let unsettled = match group.status {
                     Status::Open => &mut sum.open,
                     Status::Waiting => &mut sum.waiting,
-                    _ => {
+                    status => {
+                        sum.dismissed += if status == Status::Dismissed { rows } else { 0 };
                         let settled = cause.updated_ms.and_then(|ms| {
                             SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms))
                         });

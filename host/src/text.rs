@@ -45,6 +45,33 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
     text
 }
 
+pub(crate) fn unhex<const N: usize>(text: &str) -> Option<[u8; N]> {
+    let byte = |at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
+    (0..text.len()).step_by(2).map(byte).collect::<Option<Vec<_>>>()?.try_into().ok()
+}
+
+/// A time in UTC, to the millisecond, for `#[serde(with)]`.
+pub(crate) mod rfc3339 {
+    use std::fmt::Display;
+    use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub(crate) fn display(time: SystemTime) -> impl Display {
+        // The format ends with the year 9999, and an id's time does not.
+        let last = UNIX_EPOCH + Duration::from_secs(253_402_300_799);
+        humantime::format_rfc3339_millis(time.clamp(UNIX_EPOCH, last))
+    }
+
+    pub(crate) fn serialize<S: Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(&display(*time))
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<SystemTime, D::Error> {
+        humantime::parse_rfc3339(&String::deserialize(from)?).map_err(de::Error::custom)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -38,7 +38,7 @@ fn the_report_has_the_counts_the_top_causes_and_the_next_command() {
         words,
         [
             "t: 10 read, 7 written, 3 recorded, 0 dropped",
-            "3 cast.invalid amount",
+            "3 cast.invalid amount a/a new",
             "See them with: remand errors list --table t"
         ]
     );

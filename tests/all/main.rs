@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails, in its helpers too")]
 
 mod abi;
+mod api;
 mod authoring;
 mod budgets;
 mod causes;
@@ -15,8 +16,10 @@ mod edits;
 mod exports;
 mod faults;
 mod files;
+mod fixes;
 mod fixtures;
 mod forwarding;
+mod history;
 mod init;
 mod load;
 mod manual;
@@ -27,5 +30,7 @@ mod release;
 mod reload;
 mod replay;
 mod retries;
+mod rules;
+mod shadows;
 mod structure;
 mod support;

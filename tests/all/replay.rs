@@ -50,11 +50,13 @@ fn rows_resolve_or_stay_the_same_rows_with_their_newest_cause() {
 fn a_dry_run_says_why_rows_would_still_fail_up_to_an_escalation() {
     let project = loaded("", "", orders(2, |id| id == 2) + "3,c,x\n4,d\n5,e,y\n");
     accept_na(&project);
-    let cause =
-        |code, column: Option<&str>, rows| json!({ "code": code, "column": column, "rows": rows });
+    let cause = |code, column: Option<&str>, rows, example| json!({ "code": code, "column": column, "rows": rows, "example": example });
     assert_eq!(
         project.json("replay t --dry-run")["failed_because"],
-        json!([cause("cast.invalid", Some("amount"), 2), cause("parse.columns", None, 1)])
+        json!([
+            cause("cast.invalid", Some("amount"), 2, "amount: `x` is no decimal(10,2)"),
+            cause("parse.columns", None, 1, "expected 3 fields, found 2")
+        ])
     );
     project.reconfigure("[tables.t]", "[tables.t]\npolicy = 'builtin:escalate'");
     assert_eq!(

@@ -9,7 +9,7 @@ use remand_tests::support::{
     LiveLoad, SECRET, assert_has, loader, loader_into, noise, orders, sized, texts,
 };
 
-const FORWARD: &str = "[store.forward]\nurl_env = 'PG'";
+pub(crate) const FORWARD: &str = "[store.forward]\nurl_env = 'PG'";
 
 #[test]
 fn rows_wait_out_an_outage_and_later_changes_follow() {
@@ -204,7 +204,10 @@ fn a_row_that_cannot_be_taken_back_holds_up_no_other() {
 fn a_table_without_a_version_is_migrated_by_its_owner_and_a_later_version_is_refused() {
     let server = server_with(include_str!("fleet/version_0.sql"));
     let comment = || server.sql("SELECT col_description('remand_errors'::regclass, 1)");
-    let old_row = || server.sql("SELECT r FROM remand_errors r WHERE writer = 'old'");
+    let old_row = || {
+        server
+            .sql("SELECT jsonb_strip_nulls(to_jsonb(r)) FROM remand_errors r WHERE writer = 'old'")
+    };
     let shape = || Finished::of(server.psql().args(["-c", "\\d remand_errors"])).exits(0).out;
     let write_as_version_0 = || server.sql(include_str!("fleet/version_0_writes.sql"));
     write_as_version_0();
@@ -224,7 +227,8 @@ fn a_table_without_a_version_is_migrated_by_its_owner_and_a_later_version_is_ref
         record(&owner, file, &["b"]);
         assert_eq!(comment(), "Ann's \\ key\nremand fleet table, version 1");
     }
-    assert_eq!((old_row(), shape()), before);
+    assert_eq!((&old_row(), before.1.contains("fingerprint")), (&before.0, false));
+    assert_has(shape(), "fingerprint");
     record(&guest, "d.jsonl", &["d"]);
     server.sql("DELETE FROM remand_errors WHERE writer = 'old'");
     write_as_version_0();

@@ -7,6 +7,7 @@ mod brokers;
 mod conformance;
 mod connections;
 mod fleet;
+mod fleet_actions;
 mod metrics;
 mod parking;
 mod pooler;

@@ -11,9 +11,11 @@ mod process;
 mod project;
 pub mod release;
 pub mod support;
+mod ui;
 
 pub use nats::Nats;
 pub use postgres::Postgres;
 pub use process::{Running, free_port, peak_memory, wait_until};
 pub use project::{Finished, Project, repository};
 pub use rustix::process::Signal;
+pub use ui::{Answer, Ui};

@@ -118,7 +118,13 @@ impl Project {
     /// The error rows that these flags choose.
     #[track_caller]
     pub fn errors(&self, flags: &str) -> Vec<Value> {
-        json_lines(&self.run(&format!("errors list --json {flags}")).exits(0).out)
+        self.lines(&format!("errors list {flags}"))
+    }
+
+    /// Runs `remand --json`, which must succeed, and reads an object from each line.
+    #[track_caller]
+    pub fn lines(&self, arguments: &str) -> Vec<Value> {
+        json_lines(&self.run(&format!("{arguments} --json")).exits(0).out)
     }
 
     /// The rows of the sink `out.jsonl`.

@@ -34,6 +34,11 @@ impl<'a> Column<'a> {
         self.value
     }
 
+    /// What the value looks like, as its cause shows it: `$9.9` for `$12.00`.
+    pub fn shape(&self) -> String {
+        crate::shape::shape_of(self.value)
+    }
+
     /// Whether [`value`](Self::value) is less than the whole, and so no basis for a repair.
     pub fn is_truncated(&self) -> bool {
         self.truncated

@@ -9,6 +9,7 @@ mod decision;
 mod failure;
 mod input;
 mod pattern;
+mod shape;
 mod words;
 
 pub use answer::{BadAnswer, Setup, decode_decision, encode_decision};
@@ -17,6 +18,7 @@ pub use decision::{Decision, Edit};
 pub use failure::{Column, Failure, FailureBuilder, failure_buffer};
 pub use input::{Input, Pair};
 pub use pattern::matches_pattern;
+pub use shape::shape_of;
 pub use words::{Class, DecisionKind, Severity, UnknownWord};
 
 /// The version of the ABI that this crate speaks.

@@ -5,9 +5,9 @@ use std::io::Write;
 use clap::{CommandFactory, Parser, Subcommand};
 use remand_terminal::command::{Exit, GlobalFlags, Result, log_to_standard_error};
 
-use crate::context::Context;
+use crate::context::{Context, FleetFlag};
 use crate::output::Output;
-use crate::{check, errors, init, jobs, policy, sql, status};
+use crate::{check, errors, init, jobs, policy, replay, sql, status, ui};
 
 /// Loads records under error-handling policies, and works with the records that failed.
 #[derive(Parser)]
@@ -19,7 +19,8 @@ use crate::{check, errors, init, jobs, policy, sql, status};
 Example:
   remand init --table orders --from orders.csv
   remand load orders orders.csv
-  remand errors summary
+  remand errors causes
+  remand ui
 
 Exit codes: 0 done; 1 the store, a file or a service failed; 2 wrong usage or config; 3 escalated"
 )]
@@ -39,10 +40,16 @@ enum Command {
     Check(check::Check),
     Load(jobs::Load),
     Consume(jobs::Consume),
-    Replay(jobs::Replay),
+    Replay(replay::Replay),
     /// Read and tidy the error table
-    #[command(subcommand, after_help = "Example:\n  remand errors summary --since 2h")]
-    Errors(errors::Command),
+    #[command(after_help = "Example:\n  remand errors causes --since 2h")]
+    Errors {
+        #[command(subcommand)]
+        command: errors::Command,
+        #[command(flatten)]
+        fleet: FleetFlag,
+    },
+    Ui(ui::Ui),
     /// Write, build and try policies
     #[command(subcommand, after_help = "Example:\n  remand policy new orders-policy")]
     Policy(policy::Command),
@@ -74,7 +81,8 @@ impl Cli {
             Command::Load(command) => command.run(context, out),
             Command::Consume(command) => command.run(context, out),
             Command::Replay(command) => command.run(context, out),
-            Command::Errors(command) => command.run(context, out),
+            Command::Errors { command, fleet } => command.run(context.service_of(fleet)?, out),
+            Command::Ui(command) => command.run(context, out),
             Command::Policy(command) => command.run(context, out),
             Command::Status => status::status(context, out),
             Command::Reload => status::reload(context, out),

@@ -3,11 +3,19 @@
 use std::cell::OnceCell;
 use std::path::Path;
 
+use clap::Args;
 use remand_service::Service;
 use remand_terminal::command::{DEFAULT_CONFIG, GlobalFlags, Result};
 
 use crate::exit::exit;
 use crate::output::shell_word;
+
+#[derive(Args, Clone, Copy, Default)]
+pub(crate) struct FleetFlag {
+    /// Work on the fleet's table of store.forward; its workers carry out what changes rows
+    #[arg(long, global = true, display_order = 99)]
+    fleet: bool,
+}
 
 pub(crate) struct Context {
     pub(crate) flags: GlobalFlags,
@@ -21,11 +29,16 @@ impl Context {
 
     /// Reads the config, which not every command needs.
     pub(crate) fn service(&self) -> Result<&Service> {
+        self.service_of(FleetFlag::default())
+    }
+
+    pub(crate) fn service_of(&self, FleetFlag { fleet }: FleetFlag) -> Result<&Service> {
         if let Some(service) = self.service.get() {
             return Ok(service);
         }
-        let config = self.flags.load_config()?;
-        Ok(self.service.get_or_init(|| Service::new(config)))
+        let service = Service::new(self.flags.load_config()?).read_from(self.flags.config.clone());
+        let service = if fleet { service.of_fleet().map_err(exit)? } else { service };
+        Ok(self.service.get_or_init(|| service))
     }
 
     /// A command prints what it can. If that was not all, it then fails.

@@ -14,6 +14,7 @@ pub(crate) fn exit(error: Error) -> Exit {
         )),
         Error::NoSuchRow(_) => Exit::Usage(format!("{error}; `remand errors list` shows them")),
         Error::Mismatch(_)
+        | Error::NoSuchCause(_)
         | Error::NotEmpty(_)
         | Error::NotAnId(_)
         | Error::AmbiguousId { .. }

@@ -1,14 +1,12 @@
 //! The flags that choose rows.
 
-use std::time::SystemTime;
-
 use clap::Args;
-use jiff::tz::TimeZone;
-use remand::{Filter, Fingerprint, Status};
+use remand::{Fingerprint, Status};
+use remand_service::{Moment, Selection};
 
 /// Rows of any table.
 #[derive(Args, Default, PartialEq)]
-pub(crate) struct Selection {
+pub(crate) struct Rows {
     /// Only rows of this table
     #[arg(long)]
     table: Option<String>,
@@ -33,49 +31,39 @@ pub(crate) struct Filters {
     /// Only rows from this file or stream, as the rows name it
     #[arg(long)]
     source: Option<String>,
+    /// Only rows whose record, key or message holds this text, with A to Z in either case
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    search: Option<String>,
     /// Only rows from this time on: how long ago (2h), or a date or time (UTC unless it has an offset)
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
-    since: Option<SystemTime>,
+    #[arg(long, value_name = "WHEN")]
+    since: Option<Moment>,
     /// Only rows from before this time
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
-    until: Option<SystemTime>,
+    #[arg(long, value_name = "WHEN")]
+    until: Option<Moment>,
 }
 
-impl Selection {
-    pub(crate) fn filter(&self) -> Filter {
-        self.table.iter().fold(self.filters.filter(), Filter::table)
+impl Rows {
+    pub(crate) fn selection(&self) -> Selection {
+        Selection { table: self.table.clone(), ..self.filters.selection() }
     }
 
     pub(crate) fn is_everything(&self) -> bool {
-        *self == Selection::default()
+        *self == Rows::default()
     }
 }
 
 impl Filters {
-    pub(crate) fn filter(&self) -> Filter {
-        let filter = self.status.into_iter().fold(Filter::new(), Filter::status);
-        let filter = self.code.iter().fold(filter, Filter::code);
-        let filter = self.cause.into_iter().fold(filter, Filter::cause);
-        let filter = self.column.iter().fold(filter, Filter::column);
-        let filter =
-            self.source.iter().map(|it| it.trim_start_matches("./")).fold(filter, Filter::source);
-        let filter = self.since.into_iter().fold(filter, Filter::since);
-        self.until.into_iter().fold(filter, Filter::until)
+    pub(crate) fn selection(&self) -> Selection {
+        Selection {
+            status: self.status,
+            code: self.code.clone(),
+            cause: self.cause,
+            column: self.column.clone(),
+            source: self.source.as_ref().map(|it| it.trim_start_matches("./").to_owned()),
+            search: self.search.clone(),
+            since: self.since,
+            until: self.until,
+            ..Selection::default()
+        }
     }
-}
-
-fn moment(text: &str) -> Result<SystemTime, &'static str> {
-    let ago = || {
-        Some(
-            SystemTime::now()
-                .checked_sub(humantime::parse_duration(text).ok()?)
-                .unwrap_or(SystemTime::UNIX_EPOCH),
-        )
-    };
-    let in_utc = || TimeZone::UTC.to_timestamp(text.parse().ok()?).ok();
-    let exact =
-        text.parse::<jiff::Timestamp>().ok().or_else(in_utc).and_then(|time| time.try_into().ok());
-    exact.or_else(ago).ok_or(
-        "expected how long ago, such as 90m or 2h, or a date or time, such as 2026-01-31T12:00:00Z",
-    )
 }

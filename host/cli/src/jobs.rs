@@ -1,23 +1,18 @@
-//! The commands that move records: `load`, `consume` and `replay`.
+//! The commands that take new records: `load` and `consume`.
 
-use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use remand::{RowId, Status};
-use remand_service::{
-    ConsumeRequest, Correction, Ended, IfLoaded, LoadOptions, LoadRequest, ReplayOptions,
-};
-use remand_terminal::command::{Exit, Result};
+use remand_service::{ConsumeRequest, IfLoaded, LoadOptions, LoadRequest};
+use remand_terminal::command::Result;
 
 use crate::context::Context;
-use crate::filters::Filters;
 use crate::output::Output;
 use crate::progress::Progress;
 use crate::supervisor::Process;
-use crate::tally::{report_replay, report_tally};
+use crate::tally::report_tally;
 
 /// Load CSV or JSON Lines into a table's sink, handing bad records to its policy
 ///
@@ -80,41 +75,6 @@ struct JobArgs {
     metrics_listen: Option<SocketAddr>,
 }
 
-/// Send a table's open error rows through today's config and policy into its sink
-#[derive(Args)]
-#[command(after_help = "Example:\n  remand replay orders --code 'cast.*' --dry-run")]
-pub(crate) struct Replay {
-    /// A table with a `load` section in the config
-    table: String,
-    #[command(flatten)]
-    filters: Filters,
-    /// Take at most this many rows
-    #[arg(long, value_name = "N")]
-    limit: Option<u64>,
-    /// Say what would happen, and change nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Send at most this many rows a second
-    #[arg(long, value_name = "N", value_parser = positive)]
-    rate: Option<f64>,
-    /// Replay the rows of a corrected `errors export`, with its payloads
-    #[arg(long, value_name = "FILE")]
-    edited: Option<PathBuf>,
-    /// In an upsert, skip the rows whose key is in the sink, instead of replacing what it has
-    #[arg(long)]
-    keep_existing: bool,
-    /// Also send records that a replay had sent before the sink was emptied or replaced
-    #[arg(long)]
-    resend: bool,
-    /// Send the waiting rows that are due, and no open ones
-    #[arg(long, conflicts_with_all = ["Filters", "limit", "dry_run", "rate", "edited", "keep_existing", "resend"])]
-    due: bool,
-}
-
-fn positive(text: &str) -> std::result::Result<f64, &'static str> {
-    text.parse().ok().filter(|rate: &f64| *rate > 0.0).ok_or("expected a number above 0")
-}
-
 impl Load {
     pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
         let files = if self.files.is_empty() { vec!["-".into()] } else { self.files };
@@ -131,15 +91,10 @@ impl Load {
             recover: self.recover,
             wait: self.wait,
         };
-        let request = LoadRequest {
-            table: &self.table,
-            files: &files,
-            options,
-            with_causes: !out.wants_json,
-        };
+        let request = LoadRequest { table: &self.table, files: &files, options };
         let mut process = Process::new(self.job.metrics_listen);
         let ended = context.service()?.load(request, Progress::new(), &mut process);
-        finish(process, ended, |tally| report_tally(context, out, &self.table, tally))
+        process.finish(ended, |tally| report_tally(context, out, &self.table, tally))
     }
 }
 
@@ -150,56 +105,9 @@ impl Consume {
             worker: self.worker.as_deref(),
             until_idle: self.until_idle,
             job: self.job.name.as_deref().unwrap_or_default(),
-            with_causes: !out.wants_json,
         };
         let mut process = Process::new(self.job.metrics_listen);
         let ended = context.service()?.consume(request, &mut process);
-        finish(process, ended, |tally| report_tally(context, out, &self.table, tally))
+        process.finish(ended, |tally| report_tally(context, out, &self.table, tally))
     }
-}
-
-impl Replay {
-    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
-        let edited = self.edited.as_deref().map(read_edited).transpose()?;
-        if self.filters.status.is_some_and(|status| status != Status::Open) {
-            return Err(Exit::Usage(
-                "only open rows can be replayed; leave --status out, or say --due for waiting ones"
-                    .into(),
-            ));
-        }
-        let options = ReplayOptions {
-            keep_existing: self.keep_existing,
-            resend: self.resend,
-            filter: self.filters.filter(),
-            limit: self.limit,
-            dry_run: self.dry_run,
-            rate: self.rate,
-            edited,
-        };
-        let mut process = Process::default();
-        let ended = match self.due {
-            true => context.service()?.send_due(&self.table, &mut process),
-            false => context.service()?.replay(&self.table, options, &mut process),
-        };
-        finish(process, ended, |report| report_replay(out, &self.table, &report, self.dry_run))
-    }
-}
-
-fn read_edited(path: &Path) -> Result<HashMap<RowId, Correction>> {
-    let export = std::fs::read(path).map_err(|cause| Exit::failed(path.display(), cause))?;
-    remand_service::read_edited(&export).map_err(|problem| {
-        let path = path.display();
-        Exit::Usage(format!("{path}: {problem}; expected a corrected `remand errors export`"))
-    })
-}
-
-/// Prints what a job has done, and then fails if it stopped early.
-fn finish<T>(
-    process: Process,
-    ended: remand_service::Result<Ended<T>>,
-    print: impl FnOnce(T) -> Result,
-) -> Result {
-    let Ended { report, error } = ended.map_err(|error| process.exit(error))?;
-    let printed = print(report);
-    error.map_or(printed, |error| Err(process.exit(error)))
 }

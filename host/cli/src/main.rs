@@ -6,15 +6,18 @@ mod context;
 mod errors;
 mod exit;
 mod filters;
+mod fixes;
 mod init;
 mod jobs;
 mod output;
 mod policy;
 mod progress;
+mod replay;
 mod sql;
 mod status;
 mod supervisor;
 mod tally;
+mod ui;
 
 use std::process::ExitCode;
 

@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 
-use remand_service::{Counts, Earlier, Recorded, Replayed, Tally};
+use remand_service::{Counts, Earlier, Plan, Recorded, Replayed, RunCause, Tally};
 use remand_terminal::command::Result;
-use remand_terminal::tell;
+use remand_terminal::{shortened, tell};
+use serde_json::json;
 
 use crate::context::Context;
-use crate::output::{Output, shell_word};
+use crate::output::{Output, counted, shell_word};
 
 const TOP_CAUSES: usize = 5;
 const OUTDATED: &str = "error rows dismissed, as later records of their keys were written";
@@ -56,10 +57,19 @@ pub(crate) fn report_tally(
         let command = format!("{} replay {} --due", context.remand(), shell_word(table));
         out.line(format_args!("Send those that come due with the next run, or with: {command}"))?;
     }
-    let Some(Recorded { causes, evicted }) = tally.recorded else { return Ok(()) };
-    let evicted = (evicted > 0).then(|| (evicted, "(evicted)".to_owned(), None));
-    let causes = causes.into_iter().map(|it| (it.rows, it.code, it.column));
-    list_top_causes(out, causes.chain(evicted))?;
+    let Some(Recorded { causes, open, evicted }) = tally.recorded else { return Ok(()) };
+    let line = |RunCause { rows, code, column, constraint, shape, is_new, .. }| {
+        let details = [column, constraint.or(shape), is_new.then(|| "new".into())];
+        (rows, code, details.map(Option::unwrap_or_default))
+    };
+    let evicted_line = (evicted > 0).then(|| (evicted, "(evicted)".to_owned(), Default::default()));
+    let unlisted =
+        list_top_causes(out, causes.into_iter().map(line).chain(evicted_line), open + evicted)?;
+    if unlisted {
+        let new = tally.new_causes.len();
+        let command = format!("{} errors causes --table {}", context.remand(), shell_word(table));
+        out.line(format_args!("List all causes, {new} of them new, with: {command}"))?;
+    }
     let command = format!("{} errors list --table {}", context.remand(), shell_word(table));
     out.line(format_args!("See them with: {command}"))
 }
@@ -79,8 +89,16 @@ pub(crate) fn report_replay(
     let mut reported = out.report(report, text);
     if !out.wants_json && *failed > 0 {
         let causes = report.failed_because.iter();
-        let causes = causes.map(|((code, column), rows)| (*rows, code.clone(), column.clone()));
-        reported = reported.and_then(|()| list_top_causes(out, causes));
+        let causes = causes.map(|((code, column), it)| {
+            let example = it.example.as_deref().map(|it| shortened(it, 100));
+            (it.rows, code.clone(), [column.clone(), example, None].map(Option::unwrap_or_default))
+        });
+        reported = reported.and_then(|()| list_top_causes(out, causes, *failed).map(drop));
+    }
+    if !out.wants_json {
+        let mut edits = report.edits.iter();
+        reported = reported
+            .and_then(|()| edits.try_for_each(|it| out.line(format_args!("Edits such as {it}"))));
     }
     for (why, count) in &report.skipped_because {
         tell(format_args!("note: {count} skipped: {why}"));
@@ -103,23 +121,32 @@ pub(crate) fn report_replay(
     reported
 }
 
+pub(crate) fn report_asked(out: &mut Output, id: &str, plan: &Plan) -> Result {
+    let rows = counted(plan.rows(), "row");
+    out.report(
+        &json!({ "asked": plan.rows(), "id": id }),
+        format_args!("The workers are asked to see to {rows}; `remand errors history --fleet` shows how far they are."),
+    )
+}
+
 fn if_waiting(rows: u64) -> String {
     if rows > 0 { format!(", {rows} waiting") } else { String::new() }
 }
 
-/// Each cause is its rows, its code and its column. The smallest are summed up in one line.
+/// Each cause is its rows, its code and some details. The smallest, and any that make up the `total`,
+/// are summed up in one line. Returns whether there is one.
 fn list_top_causes(
     out: &mut Output,
-    causes: impl Iterator<Item = (u64, String, Option<String>)>,
-) -> Result {
+    causes: impl Iterator<Item = (u64, String, [String; 3])>,
+    total: u64,
+) -> Result<bool> {
     let mut causes: Vec<_> = causes.collect();
     causes.sort_by_key(|(rows, ..)| Reverse(*rows));
-    if causes.len() > TOP_CAUSES {
-        let rows = causes.drain(TOP_CAUSES..).map(|(rows, ..)| rows).sum();
-        causes.push((rows, "(other causes)".to_owned(), None));
-    }
-    let line = |(rows, code, column): (u64, String, Option<String>)| {
-        [format!("{rows:>8}"), code, column.unwrap_or_default()]
+    causes.truncate(TOP_CAUSES);
+    let others = total.saturating_sub(causes.iter().map(|(rows, ..)| rows).sum());
+    causes.extend((others > 0).then(|| (others, "(other causes)".to_owned(), Default::default())));
+    let line = |(rows, code, [one, two, three]): (u64, String, [String; 3])| {
+        [format!("{rows:>8}"), code, one, two, three]
     };
-    out.table(&[], causes.into_iter().map(line))
+    out.table(&[], causes.into_iter().map(line)).map(|()| others > 0)
 }

@@ -13,18 +13,25 @@
 mod connector;
 mod delivery;
 mod error;
+mod fields;
 mod init;
 mod pipeline;
 mod replay;
 mod run;
 mod section;
+mod selection;
 mod url;
 
 pub use connector::file::{IfLoaded, LoadOptions, Watcher};
-pub use connector::postgres::{check_forward, forward};
-pub use delivery::{Counts, Earlier};
+pub use connector::postgres::{Asked, Fleet, Note, Part, check_forward, forward};
+pub use delivery::reading::{layout_name, layouts};
+pub use delivery::{Counts, Earlier, rows_by_id};
 pub use error::Error;
+pub use fields::{FieldReader, RecordField};
 pub use init::infer_config;
 pub use pipeline::Pipeline;
-pub use replay::{Correction, ReplayOptions, Replayed, replay, send_due};
+pub use replay::{
+    BeforeBatch, Correction, FailedAgain, Fix, Op, ReplayOptions, Replayed, replay, send_due,
+};
 pub use run::{Loaded, consume, load};
+pub use selection::{Moment, Selection};

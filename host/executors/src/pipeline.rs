@@ -162,6 +162,11 @@ impl Pipeline {
         &self.section.table
     }
 
+    /// Stands for the table where its name would not do as a file's.
+    pub fn name_on_shelf(&self) -> String {
+        self.section.name_on_shelf()
+    }
+
     /// Whether the table has a stream to consume.
     pub fn has_stream(&self) -> bool {
         self.stream.is_some()

@@ -72,6 +72,16 @@ impl Section {
         format!("{:016x}", xxh3_64(self.table.as_bytes()))
     }
 
+    /// The index of a column that a user has named.
+    pub(crate) fn column(&self, name: &str) -> Result<usize> {
+        let names = || self.format.columns.iter().map(|column| column.name.as_str());
+        names().position(|it| it == name).ok_or_else(|| {
+            let (table, all) = (&self.table, names().collect::<Vec<_>>().join(", "));
+            let all = if all.is_empty() { "none" } else { &all };
+            Error::Mismatch(format!("`{table}` has no column `{name}`; it has {all}"))
+        })
+    }
+
     pub(crate) fn decoder(&self, layout: Layout) -> Result<Arc<Decoder>> {
         Decoder::new(Arc::clone(&self.format), layout).map_err(Error::Mismatch)
     }

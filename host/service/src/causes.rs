@@ -2,19 +2,32 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use remand::{CauseRows, Filter, Fingerprint, Row, RowId};
+use remand::{CauseRows, Fingerprint, Row, RowId};
+use remand_executors::Selection;
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::service::Service;
+use crate::reading::Order;
+use crate::service::{Missing, Service};
 use crate::text::in_utc;
 
 /// A cause is new for this long after its first row.
 const NEW_FOR: Duration = Duration::from_secs(24 * 3600);
 /// The commonest values are those among so many of the newest rows.
 const SAMPLE: usize = 100_000;
+
+/// The largest causes.
+#[derive(Debug, Serialize)]
+pub struct Causes {
+    /// The largest first.
+    pub causes: Vec<Cause>,
+    /// How many are past the limit.
+    pub more_causes: usize,
+    /// The writers whose rows are not counted.
+    pub missing: Vec<Missing>,
+}
 
 /// One cause.
 #[derive(Debug, Serialize)]
@@ -37,6 +50,8 @@ pub struct Cause {
     pub open: u64,
     /// Those that are waiting.
     pub waiting: u64,
+    /// Those that are dismissed.
+    pub dismissed: u64,
     /// The time of the oldest.
     #[serde(serialize_with = "in_utc")]
     pub first: SystemTime,
@@ -76,63 +91,105 @@ impl From<CauseState> for &str {
     }
 }
 
-/// How many rows have one bad value.
+/// What is commonest among some of the newest rows.
 #[derive(Debug, Serialize)]
-pub struct ValueRows {
-    /// The value, or the values of a constraint's columns. A row without any has its message.
+pub struct Commonest {
+    /// How many rows were counted.
+    pub sampled: u64,
+    /// Bad values, or the values of a constraint's columns. A row without any has its message.
+    pub values: Vec<Count>,
+    /// Files and streams.
+    pub sources: Vec<Count>,
+}
+
+/// How many rows share something.
+#[derive(Debug, Serialize)]
+pub struct Count {
+    /// What they share.
     pub value: String,
-    /// How many rows have it.
+    /// How many they are.
     pub rows: u64,
 }
 
 impl Service {
-    /// The `limit` largest causes of the matching rows.
-    pub fn causes(&self, filter: &Filter, limit: usize) -> Result<Vec<Cause>> {
-        let errors = self.errors()?;
-        let (matching, all) = (errors.causes(filter)?, errors.causes(&Filter::new())?);
-        let states: HashMap<_, _> = all.iter().map(|it| (it.fingerprint, state(it))).collect();
-        let mut causes = Vec::new();
-        for counted in matching.into_iter().take(limit) {
-            // A purge or a replay may have taken it away since.
-            let row =
-                errors.get(counted.last)?.filter(|row| row.fingerprint() == counted.fingerprint);
-            let Some((row, &state)) = row.zip(states.get(&counted.fingerprint)) else { continue };
-            let CauseRows { fingerprint, rows, open, waiting, first, last, .. } = counted;
-            causes.push(Cause {
-                column: joined(at_fault(&row).iter().map(|column| Some(&*column.name))),
-                constraint: row.attributes.get("constraint").cloned(),
-                shape: row.shape(),
-                example: value(&row),
-                first: first.time(),
-                last: last.time(),
-                example_id: last,
-                table: row.table,
-                code: row.code,
-                fingerprint,
-                rows,
-                open,
-                waiting,
-                state,
-            });
-        }
-        Ok(causes)
+    /// The `limit` largest causes of the selected rows.
+    pub fn causes(&self, selection: &Selection, limit: usize) -> Result<Causes> {
+        self.describe(selection, self.count_by_cause(selection)?, limit)
     }
 
-    /// The `limit` commonest bad values among the newest 100,000 matching rows.
-    pub fn commonest_values(&self, filter: &Filter, limit: usize) -> Result<Vec<ValueRows>> {
-        let mut counts = HashMap::<_, u64>::new();
-        for row in self.list(&filter.clone().newest_first(), Some(SAMPLE))? {
-            *counts.entry(value(&row?)).or_default() += 1;
+    /// The first `limit` of the causes that were `counted` for `selection`.
+    pub(crate) fn describe(
+        &self,
+        selection: &Selection,
+        counted: Vec<CauseRows>,
+        limit: usize,
+    ) -> Result<Causes> {
+        // A table and a cause take in all of a cause's rows, or none.
+        let Selection { table, cause, .. } = selection.clone();
+        let whole = Selection { table, cause, ..Selection::default() };
+        let all = if whole == *selection { counted.clone() } else { self.count_by_cause(&whole)? };
+        let states: HashMap<_, _> = all.iter().map(|it| (it.fingerprint, state(it))).collect();
+        let (more_causes, mut causes) = (counted.len().saturating_sub(limit), Vec::new());
+        for counted in counted.iter().take(limit) {
+            // A purge or a replay may have taken it away since.
+            let row = self.get(counted.last)?.filter(|it| it.fingerprint() == counted.fingerprint);
+            let known = row.zip(states.get(&counted.fingerprint));
+            causes.extend(known.map(|(row, state)| Cause::new(counted, row, *state)));
         }
-        let mut values: Vec<_> =
-            counts.into_iter().map(|(value, rows)| (Reverse(rows), value)).collect();
-        values.sort_unstable();
-        Ok(values
-            .into_iter()
-            .take(limit)
-            .map(|(Reverse(rows), value)| ValueRows { value, rows })
-            .collect())
+        Ok(Causes { causes, more_causes, missing: self.missing() })
     }
+
+    /// The `limit` commonest of each, among the newest 100,000 selected rows or as many of them as
+    /// can be read in `patience`.
+    pub fn commonest(
+        &self,
+        selection: &Selection,
+        limit: usize,
+        patience: Duration,
+    ) -> Result<Commonest> {
+        let (started, mut sampled) = (Instant::now(), 0);
+        let [mut values, mut sources] = <[HashMap<_, u64>; 2]>::default();
+        for row in self.list(selection, Order::Newest)?.take(SAMPLE) {
+            let row = row?;
+            *values.entry(value(&row)).or_default() += 1;
+            row.source.into_iter().for_each(|source| *sources.entry(source).or_default() += 1);
+            sampled += 1;
+            if started.elapsed() > patience {
+                break;
+            }
+        }
+        Ok(Commonest { sampled, values: top(values, limit), sources: top(sources, limit) })
+    }
+}
+
+impl Cause {
+    pub(crate) fn new(counted: &CauseRows, newest: Row, state: CauseState) -> Cause {
+        let CauseRows { fingerprint, rows, open, waiting, dismissed, first, last, .. } = *counted;
+        Cause {
+            column: joined(at_fault(&newest).iter().map(|column| Some(&*column.name))),
+            constraint: newest.attributes.get("constraint").cloned(),
+            shape: newest.shape(),
+            example: value(&newest),
+            first: first.time(),
+            last: last.time(),
+            example_id: last,
+            table: newest.table,
+            code: newest.code,
+            fingerprint,
+            rows,
+            open,
+            waiting,
+            dismissed,
+            state,
+        }
+    }
+}
+
+fn top(counts: HashMap<String, u64>, limit: usize) -> Vec<Count> {
+    let mut counts: Vec<_> =
+        counts.into_iter().map(|(value, rows)| (Reverse(rows), value)).collect();
+    counts.sort_unstable();
+    counts.into_iter().take(limit).map(|(Reverse(rows), value)| Count { value, rows }).collect()
 }
 
 fn state(cause: &CauseRows) -> CauseState {

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use remand::{Escalation, Fault, RowId};
+use remand::{Escalation, Fault, Fingerprint, RowId};
 
 /// The result of a call.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -20,7 +20,7 @@ pub enum Error {
     #[error("{escalation}: {cause}")]
     SinkEscalated {
         /// What the engine said.
-        escalation: Escalation,
+        escalation: Box<Escalation>,
         /// What the sink said, which is safe to show.
         cause: String,
     },
@@ -69,6 +69,12 @@ pub enum Error {
     /// Every writer was read, and none has a row whose id starts with this.
     #[error("no row's id starts with `{0}`")]
     NoSuchRow(String),
+
+    /// No row has this fingerprint.
+    #[error(
+        "no row has the cause {0}; its rows may have been purged, or have failed in another way since"
+    )]
+    NoSuchCause(Fingerprint),
 
     /// The start of an id fits more than one row.
     #[error("`{prefix}` starts several ids, such as {} and {}; give more of it", ids[0], ids[1])]
@@ -133,7 +139,7 @@ impl From<remand_executors::Error> for Error {
         match error {
             Executor::Engine(error) => Error::Engine(error),
             Executor::SinkEscalated { escalation, cause } => {
-                Error::SinkEscalated { escalation, cause }
+                Error::SinkEscalated { escalation: escalation.into(), cause }
             }
             Executor::Verdict(message) => Error::Verdict(message),
             Executor::Mismatch(message) => Error::Mismatch(message),

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
-use remand::{Cause, ErrorTable, Filter, RowId};
+use remand::{Cause, RowId};
+use remand_executors::Selection;
 use serde::Serialize;
 
 use crate::error::Result;
@@ -57,26 +58,25 @@ pub struct Trend {
 
 impl Service {
     /// Counts the matching rows, and follows the `limit` largest causes over time.
-    pub fn summary(&self, filter: &Filter, limit: usize) -> Result<Overview> {
-        let errors = self.errors()?;
-        let summary = errors.summary(filter)?;
+    pub fn summary(&self, selection: &Selection, limit: usize) -> Result<Overview> {
+        let summary = self.count(selection)?;
         let (all, shown) = (&summary.causes, &summary.causes[..summary.causes.len().min(limit)]);
         let span = all.iter().map(|it| it.first).min().zip(all.iter().map(|it| it.last).max());
-        let timelines = span.map(|span| timelines(errors, filter, shown, span)).transpose()?;
+        let timelines = span.map(|span| timelines(self, selection, shown, span)).transpose()?;
         let trends = shown.iter().zip(timelines.unwrap_or_default());
         Ok(Overview {
             rows: summary.rows,
             open: summary.tables.iter().map(|it| it.open).sum(),
-            causes: trends.map(|(it, counts)| trend(errors, it, counts)).collect::<Result<_>>()?,
+            causes: trends.map(|(it, counts)| trend(self, it, counts)).collect::<Result<_>>()?,
             more_causes: all.len() - shown.len(),
             missing: self.missing(),
         })
     }
 }
 
-fn trend(errors: &ErrorTable, cause: &Cause, timeline: Vec<u64>) -> Result<Trend> {
+fn trend(service: &Service, cause: &Cause, timeline: Vec<u64>) -> Result<Trend> {
     // A purge may have taken it since.
-    let example = errors.get(cause.last)?.map(|row| {
+    let example = service.get(cause.last)?.map(|row| {
         let column =
             row.columns.into_iter().find(|column| Some(&column.name) == cause.column.as_ref());
         column
@@ -99,8 +99,8 @@ fn trend(errors: &ErrorTable, cause: &Cause, timeline: Vec<u64>) -> Result<Trend
 }
 
 fn timelines(
-    errors: &ErrorTable,
-    filter: &Filter,
+    service: &Service,
+    selection: &Selection,
     causes: &[Cause],
     (first, last): (RowId, RowId),
 ) -> Result<Vec<Vec<u64>>> {
@@ -109,8 +109,8 @@ fn timelines(
     let key = |cause: &Cause| (cause.table.clone(), cause.code.clone(), cause.column.clone());
     let mut timelines = vec![Vec::new(); causes.len()];
     for start in (0..STEPS).map(|index| first.time() + step * index) {
-        let within = filter.clone().ids(first, last).since(start).until(start + step);
-        let within = errors.summary(&within)?.causes;
+        let within = selection.within(first, last).during(start, start + step);
+        let within = service.count(&within)?.causes;
         let counts: HashMap<_, _> = within.iter().map(|cause| (key(cause), cause.rows)).collect();
         for (cause, timeline) in causes.iter().zip(&mut timelines) {
             timeline.push(counts.get(&key(cause)).copied().unwrap_or(0));

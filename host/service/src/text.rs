@@ -16,12 +16,5 @@ pub(crate) fn in_utc<S: Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S
 
 /// Where a row's record came from.
 pub fn place(row: &Row) -> String {
-    match (&row.source, row.line, row.sequence) {
-        (Some(file), Some(line), _) => format!("{file}:{line}"),
-        (Some(stream), _, Some(sequence)) => match row.partition {
-            Some(partition) => format!("{stream}/{partition}#{sequence}"),
-            None => format!("{stream}#{sequence}"),
-        },
-        _ => "-".into(),
-    }
+    row.origin().filter(|_| row.source.is_some()).map_or("-".into(), |origin| origin.to_string())
 }

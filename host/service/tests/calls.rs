@@ -5,10 +5,11 @@
 use std::fs;
 use std::process::Stdio;
 
-use remand::{Config, Engine, Filter};
+use remand::{Config, Engine};
 use remand_service::{
-    BadExport, Chosen, Counts, Ended, Error, ExportFormat, LoadRequest, NotCompiled, Result,
-    Service, Supervisor, SupervisorError, Tally, Watcher, compile_policy, new_policy, read_edited,
+    Action, BadExport, Counts, Ended, Error, ExportFormat, LoadRequest, NotCompiled, Order, Result,
+    Selection, Service, Supervisor, SupervisorError, Tally, Watcher, compile_policy, new_policy,
+    read_edited,
 };
 use tempfile::TempDir;
 
@@ -33,11 +34,9 @@ impl Project {
         Project { dir, service }
     }
 
-    #[expect(clippy::result_large_err, reason = "it passes on what the service returns")]
     fn load(&self, table: &str, caller: &mut Caller) -> Result<Ended<Tally>> {
         let files = [self.dir.path().join("orders.csv")];
-        let request =
-            LoadRequest { table, files: &files, with_causes: true, ..LoadRequest::default() };
+        let request = LoadRequest { table, files: &files, ..LoadRequest::default() };
         self.service.load(request, Unwatched, caller)
     }
 }
@@ -103,13 +102,17 @@ fn a_supervisor_can_refuse_or_stop_a_job_and_the_next_finds_the_store_free() {
 fn each_wrong_request_has_an_error_of_its_own() {
     let project = Project::new();
     assert!(project.load("orders", &mut Caller::default()).unwrap().error.is_none());
-    let (service, all) = (&project.service, Filter::new());
-    let ids: Vec<_> = service.list(&all, None).unwrap().map(|row| row.unwrap().id).collect();
+    let (service, all) = (&project.service, Selection::default());
+    let ids: Vec<_> =
+        service.list(&all, Order::Oldest).unwrap().map(|row| row.unwrap().id).collect();
 
     assert!(matches!(service.find("orders"), Err(Error::NotAnId(_))));
     assert!(matches!(service.find("0"), Err(Error::AmbiguousId { ids: two, .. }) if two == *ids));
-    let one_is_unknown = Chosen::Ids(vec![ids[0].to_string(), "ffff".into()]);
-    assert!(matches!(service.dismiss(&one_is_unknown, "why"), Err(Error::NoSuchRow(_))));
+    let one_is_unknown = [ids[0].to_string(), "ffff".into()];
+    assert!(matches!(
+        service.plan_by_ids(&one_is_unknown, Action::Reopen {}),
+        Err(Error::NoSuchRow(_))
+    ));
     assert_eq!(service.summary(&all, 1).unwrap().open, 2);
 
     let mut export = Vec::new();
@@ -118,16 +121,6 @@ fn each_wrong_request_has_an_error_of_its_own() {
     assert!(matches!(read_edited(&export.repeat(2)), Err(BadExport::Twice(id)) if id == ids[0]));
     let no_room = service.export(&all, None, ExportFormat::Csv, &mut [0; 8][..]);
     assert!(matches!(no_room, Err(Error::Output(_))), "{no_room:?}");
-}
-
-#[test]
-fn causes_are_counted_only_on_request() {
-    let Project { dir, service } = Project::new();
-    let files = [dir.path().join("orders.csv")];
-    let request = LoadRequest { table: "orders", files: &files, ..LoadRequest::default() };
-    let Ended { report, .. } = service.load(request, Unwatched, &mut Caller::default()).unwrap();
-    assert_eq!(report.counts.recorded, 2);
-    assert!(report.recorded.is_none());
 }
 
 #[test]
@@ -140,6 +133,6 @@ fn a_wrong_directory_or_a_refused_module_changes_no_file() {
     let (empty, deployed) = (dir.join("empty.wasm"), dir.join("orders.wasm"));
     fs::write(&empty, b"\0asm\x01\0\0\0").unwrap();
     fs::write(&deployed, "today's").unwrap();
-    assert!(service.install_policy("orders", &empty, &deployed).unwrap().problem.is_some());
+    assert!(service.install_policy("orders", &empty, &deployed).unwrap().info.problem.is_some());
     assert_eq!(fs::read_to_string(deployed).unwrap(), "today's");
 }

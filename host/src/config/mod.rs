@@ -217,6 +217,9 @@ pub struct RetryConfig {
 pub struct LimitsConfig {
     /// Roughly, instructions for each decision; 10 million by default. To run out is a fault.
     pub fuel: Option<u64>,
+    /// The same for starting an instance, which reads its settings and prepares; 1,000 million by
+    /// default, and never less than `fuel`.
+    pub setup_fuel: Option<u64>,
     /// An instance's memory; 16 MiB by default. To ask for more is a fault.
     pub memory: Option<Size>,
     /// The module's file; 4 MiB by default. A larger one is refused at load.

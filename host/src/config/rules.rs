@@ -139,6 +139,12 @@ impl<'a> Merge<'a> {
         let retry = self.retry()?;
         let parking = self.parking()?;
         let fuel = self.within("limits.fuel", |it| it.limits.fuel, 10_000_000, 1..=1 << 40)?;
+        let setup_fuel = self.within(
+            "limits.setup_fuel",
+            |it| it.limits.setup_fuel,
+            1_000_000_000,
+            1..=1 << 40,
+        )?;
         let memory = self.within(
             "limits.memory",
             |it| it.limits.memory,
@@ -170,6 +176,7 @@ impl<'a> Merge<'a> {
             parking,
             limits: Limits {
                 fuel,
+                setup_fuel: setup_fuel.max(fuel),
                 memory: memory.bytes() as usize,
                 answer: max_payload + (1 << 20),
             },

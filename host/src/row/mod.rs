@@ -1,5 +1,6 @@
 //! A row of the error table.
 
+mod json;
 mod stored;
 
 use std::collections::BTreeMap;
@@ -14,7 +15,7 @@ use uuid::Uuid;
 
 use crate::store::{Parked, id_millis};
 use crate::text::hex;
-use crate::{Context, Envelope, Failure, Fingerprint, Origin};
+use crate::{Context, Envelope, Failure, Fingerprint, Origin, Repair};
 
 /// A row's key: a UUIDv7, so ids sort by time and need no coordination.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -109,7 +110,7 @@ impl FromStr for Status {
 }
 
 /// A column at fault.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Column {
     /// The column's name.
@@ -117,12 +118,13 @@ pub struct Column {
     /// Its raw value, or `None` in a redacted row.
     pub value: Option<String>,
     /// Whether the value was cut at 1 KiB.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
 }
 
 /// One failed record in the error table. It serializes as `remand errors list --json` prints it,
-/// and [`Field`](crate::Field) reads the same fields by name.
+/// and [`Field`](crate::Field) reads the same fields by name. Read back from that JSON, it lacks
+/// only what a waiting row needs to go on, and the time and counts of its [`context`](Self::context).
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Row {
@@ -192,6 +194,8 @@ pub struct Row {
     pub next_attempt: Option<SystemTime>,
     /// The row of its key that a waiting row comes after.
     pub behind: Option<RowId>,
+    /// What a policy changed in the record, if it went through or waits after edits.
+    pub repair: Option<Box<Repair>>,
     pub(crate) parked: Option<Box<Parked>>,
     fingerprint: Fingerprint,
     sha256_of_whole: Option<[u8; 32]>,
@@ -231,6 +235,14 @@ impl Row {
         self.fingerprint
     }
 
+    /// Where its record was read.
+    pub fn origin(&self) -> Option<Origin<'_>> {
+        let source = self.source.as_deref().unwrap_or_default();
+        let line = self.line.map(|line| Origin::line(source, line));
+        let origin = line.or(self.sequence.map(|sequence| Origin::sequence(source, sequence)))?;
+        Some(Origin { partition: self.partition, ..origin })
+    }
+
     /// The failure as its policy saw it, as far as the row kept it.
     pub fn failure(&self) -> Failure<'_> {
         let mut failure = Failure::new(self.class, &self.code, &self.message)
@@ -241,10 +253,7 @@ impl Row {
             let kept = self.payload.as_deref().unwrap_or_default();
             failure = failure.payload_prefix(kept, self.payload_len, self.sha256_of_whole);
         }
-        let source = self.source.as_deref().unwrap_or_default();
-        let line = self.line.map(|line| Origin::line(source, line));
-        failure.origin = line.or(self.sequence.map(|sequence| Origin::sequence(source, sequence)));
-        failure.origin.iter_mut().for_each(|origin| origin.partition = self.partition);
+        failure.origin = self.origin();
         failure.envelope = self.envelope.as_ref();
         failure.columns.extend(self.columns.iter().map(|column| Pair {
             name: column.name.as_str().into(),

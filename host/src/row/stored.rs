@@ -86,7 +86,8 @@ impl Row {
             edited_payload: self.edited_payload.as_deref().map(Bytes),
         };
         let message = Message::new(self.partition, self.envelope.as_ref().map(Cow::Borrowed));
-        Entry { record, failure, state, parked: self.parked.as_deref().cloned(), message }
+        let (parked, repair) = (self.parked.as_deref().cloned(), self.repair.clone());
+        Entry { record, failure, state, parked, message, repair }
     }
 
     pub(crate) fn new(id: u128, entry: &Entry<'_>) -> Row {
@@ -96,7 +97,7 @@ impl Row {
             value: (!entry.failure.values_withheld).then(|| pair.value.to_string()),
             truncated: pair.cut,
         };
-        let Entry { record, failure, state, parked, message } = entry;
+        let Entry { record, failure, state, parked, message, repair } = entry;
         let envelope = message.as_ref().and_then(|it| it.envelope.as_deref());
         let is_tombstone = envelope.is_some_and(|it| it.is_tombstone);
         let time = |ms| UNIX_EPOCH.checked_add(Duration::from_millis(ms));
@@ -141,6 +142,7 @@ impl Row {
                 .find(|it| it.behind.is_none())
                 .and_then(|it| time(it.due_ms)),
             behind: parked.as_ref().and_then(|it| it.behind).map(RowId::from_key),
+            repair: repair.clone(),
             parked: parked.clone().map(Box::new),
             fingerprint: entry.traits().fingerprint(),
             sha256_of_whole: record.sha256.and_then(|bytes| bytes.0.try_into().ok()),

@@ -1,6 +1,6 @@
 //! One running copy of a policy, and the calls into it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use remand_abi::{Decision, Input, Setup, decode_decision, names};
 use wasmtime::{Memory, Store, TypedFunc};
@@ -12,8 +12,8 @@ use super::{Fault, FaultKind, Limits, Module, STACK, Secrets};
 /// aborts the process. With less than this, a call moves to a stack of its own.
 const STACK_NEEDED: usize = STACK + (128 << 10);
 const MIN_BUFFER: usize = 4096;
-/// Reading settings happens once an instance, so a tight limit on decisions does not apply to it.
-const MIN_SETUP_FUEL: u64 = 10_000_000;
+/// Making room for an input is not the policy's doing, so its limits do not apply.
+const BUFFER_FUEL: u64 = 10_000_000;
 
 /// All that it takes to start an instance.
 pub(crate) struct Program {
@@ -21,6 +21,19 @@ pub(crate) struct Program {
     pub(crate) settings: Vec<u8>,
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) limits: Limits,
+    /// What the first decision that ran out of fuel would have needed, in words.
+    pub(super) fuel_needed: OnceLock<String>,
+}
+
+impl Program {
+    pub(crate) fn new(
+        module: Arc<Module>,
+        settings: Vec<u8>,
+        secrets: Arc<Secrets>,
+        limits: Limits,
+    ) -> Program {
+        Program { module, settings, secrets, limits, fuel_needed: OnceLock::new() }
+    }
 }
 
 pub(crate) enum StartError {
@@ -58,8 +71,9 @@ pub(crate) struct Instance {
 impl Instance {
     pub(crate) fn start(program: &Program) -> Result<Instance, StartError> {
         with_stack(|| {
-            let mut instance = Instance::instantiate(program).map_err(Fault::from_wasmtime)?;
-            match instance.read_settings(&program.settings)? {
+            let instance = Instance::instantiate(program).map_err(Fault::from_wasmtime);
+            let mut instance = instance.map_err(in_setup)?;
+            match instance.read_settings(&program.settings).map_err(in_setup)? {
                 Setup::Ready { redacts } => Ok(Instance { redacts, ..instance }),
                 Setup::Refused(why) => {
                     Err(StartError::Refused(program.secrets.hide(why.as_bytes(), MAX_LINE)))
@@ -70,7 +84,8 @@ impl Instance {
 
     /// Instantiates a module without giving it settings.
     pub(crate) fn probe(program: &Program) -> Result<(), Fault> {
-        with_stack(|| Instance::instantiate(program).map(drop).map_err(Fault::from_wasmtime))
+        let instance = with_stack(|| Instance::instantiate(program));
+        instance.map(drop).map_err(Fault::from_wasmtime).map_err(in_setup)
     }
 
     fn instantiate(
@@ -80,7 +95,7 @@ impl Instance {
         let host = Host::new(limits.memory, Arc::clone(secrets));
         let mut store = Store::new(module.linked.module().engine(), host);
         store.limiter(|host| host);
-        store.set_fuel(limits.fuel.max(MIN_SETUP_FUEL))?;
+        store.set_fuel(limits.setup_fuel)?;
         let instance = module.linked.instantiate(&mut store)?;
         let memory = instance.get_memory(&mut store, names::MEMORY);
         store.data_mut().memory = memory;
@@ -98,7 +113,7 @@ impl Instance {
 
     fn read_settings(&mut self, settings: &[u8]) -> Result<Setup, Fault> {
         self.input_buffer(settings.len())?.copy_from_slice(settings);
-        self.refuel(self.limits.fuel.max(MIN_SETUP_FUEL))?;
+        self.refuel(self.limits.setup_fuel)?;
         let answer = self.configure.call(&mut self.store, settings.len() as u32);
         Setup::decode(self.answer(answer)?).map_err(bad_answer)
     }
@@ -149,8 +164,8 @@ impl Instance {
     #[cold]
     fn grow_buffer(&mut self, len: usize) -> Result<(), Fault> {
         let capacity = len.next_power_of_two().max(MIN_BUFFER);
-        // Clearing memory costs fuel by the byte, and a large input is not the policy's doing.
-        self.refuel(MIN_SETUP_FUEL + 2 * capacity as u64)?;
+        // Clearing memory costs fuel by the byte.
+        self.refuel(BUFFER_FUEL + 2 * capacity as u64)?;
         let at = with_stack(|| self.reserve.call(&mut self.store, capacity as u32));
         self.buffer = (at.map_err(Fault::from_wasmtime)? as usize, capacity);
         Ok(())
@@ -165,6 +180,13 @@ impl Instance {
         }
         let answer = self.memory.data(&self.store).get(at..).and_then(|rest| rest.get(..len));
         answer.ok_or_else(|| bad_answer("it lies outside the policy's memory"))
+    }
+}
+
+fn in_setup(fault: Fault) -> Fault {
+    match fault.kind() {
+        FaultKind::Fuel => Fault::new(FaultKind::Fuel, "it ran past limits.setup_fuel"),
+        _ => fault,
     }
 }
 

@@ -7,6 +7,7 @@
 
 mod compiler;
 mod fault;
+mod gauge;
 mod imports;
 mod instance;
 mod module;
@@ -27,6 +28,7 @@ const STACK: usize = 256 << 10;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limits {
     pub(crate) fuel: u64,
+    pub(crate) setup_fuel: u64,
     pub(crate) memory: usize,
     pub(crate) answer: usize,
 }

@@ -9,6 +9,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use parking_lot::MutexGuard;
 use remand_abi::{Decision, Input};
 
+use super::gauge::out_of_fuel;
 use super::residents::{Residents, Seat, Slot};
 use super::{Fault, FaultKind, Instance, Program};
 
@@ -88,7 +89,10 @@ impl Pool {
         if !self.reuse || decided.is_err() {
             seat.instance = None;
         }
-        decided
+        match decided {
+            Err(fault) if fault.kind() == FaultKind::Fuel => Err(out_of_fuel(&self.program, input)),
+            decided => decided,
+        }
     }
 
     #[inline]

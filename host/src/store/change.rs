@@ -5,6 +5,7 @@ use sha2::{Digest, Sha256};
 
 use super::entry::{Bytes, Entry, Record, Undecodable};
 use super::id::now_millis;
+use crate::Repair;
 use crate::Status::{Dismissed, Open, Repaired, Resolved, Waiting};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -12,6 +13,8 @@ use crate::Status::{Dismissed, Open, Repaired, Resolved, Waiting};
 pub(crate) enum Change {
     Resolve {
         replayed: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        repair: Option<Box<Repair>>,
     },
     Dismiss {
         note: String,
@@ -72,8 +75,12 @@ impl Change {
             }
             (Change::Correct { payload }, _) => state.edited_payload = Some(Bytes(payload)),
             (Change::Dismiss { note }, _) => (state.status, state.note) = (Dismissed, note),
-            (Change::Resolve { replayed }, _) => {
+            (Change::Resolve { replayed, repair }, _) => {
                 state.status = Resolved;
+                row.repair = repair.clone().or(row.repair.take());
+                if row.record.redacted {
+                    row.repair.iter_mut().for_each(|repair| repair.withhold_values());
+                }
                 state.replays = state.replays.saturating_add(u32::from(*replayed && is_replay));
             }
             (Change::GiveUp {}, _) => state.status = Open,
@@ -99,7 +106,7 @@ impl Change {
                 };
             }
             (Change::Park { entry }, _) => {
-                let Entry { record, failure, parked, message, .. } = Entry::decode(entry)?;
+                let Entry { record, failure, parked, message, repair, .. } = Entry::decode(entry)?;
                 let mut parked = parked.ok_or(Undecodable)?;
                 parked.shift(wall_lead_ms.saturating_neg());
                 if let Some(before) = &row.parked {
@@ -109,6 +116,7 @@ impl Change {
                     take_payload(&mut row.record, &record);
                     row.message = message;
                 }
+                row.repair = repair;
                 (row.failure, row.parked, state.status) = (failure, Some(parked), Waiting);
                 state.replays = state.replays.saturating_add(is_replay.into());
             }
@@ -118,6 +126,7 @@ impl Change {
             }
         }
         row.parked.take_if(|_| state.status != Waiting);
+        row.repair.take_if(|_| matches!(state.status, Open | Dismissed));
         state.updated_ms = Some(now);
         Ok(true)
     }

@@ -7,7 +7,7 @@ use remand_abi::{Class, DecisionKind, Pair, Severity};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::fingerprint::Traits;
-use crate::{Envelope, Status};
+use crate::{Envelope, Repair, Status};
 
 /// It ends with the last of its optional parts that is there, so most rows are as in format 1.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -21,6 +21,8 @@ pub(crate) struct Entry<'a> {
     pub(crate) parked: Option<Parked>,
     #[serde(deserialize_with = "unless_at_end")]
     pub(crate) message: Option<Message<'a>>,
+    #[serde(deserialize_with = "unless_at_end")]
+    pub(crate) repair: Option<Box<Repair>>,
 }
 
 /// What a record from a broker has beside its payload.
@@ -39,11 +41,12 @@ impl<'a> Message<'a> {
 
 impl Serialize for Entry<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let Entry { record, failure, state, parked, message } = self;
-        match (parked, message) {
-            (None, None) => (record, failure, state).serialize(to),
-            (_, None) => (record, failure, state, parked).serialize(to),
-            _ => (record, failure, state, parked, message).serialize(to),
+        let Entry { record, failure, state, parked, message, repair } = self;
+        match (parked, message, repair) {
+            (None, None, None) => (record, failure, state).serialize(to),
+            (_, None, None) => (record, failure, state, parked).serialize(to),
+            (_, _, None) => (record, failure, state, parked, message).serialize(to),
+            _ => (record, failure, state, parked, message, repair).serialize(to),
         }
     }
 }
@@ -103,7 +106,7 @@ pub(crate) struct State<'a> {
 
 /// What a waiting row needs for its next attempt. Its times are in milliseconds: on the database's
 /// own clock while it is stored, and on the wall clock everywhere else.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Parked {
     /// The hash of its table and key. Rows that share it leave in turn.
     pub(crate) line: u64,

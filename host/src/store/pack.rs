@@ -182,6 +182,7 @@ mod tests {
             state: State::new(Status::Repaired),
             parked: None,
             message: None,
+            repair: None,
         }
     }
 

@@ -1,13 +1,14 @@
 //! A filter, as the store applies it to rows and to digests.
 
-use remand_abi::matches_pattern;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use memchr::memmem;
+use remand_abi::matches_pattern;
 use serde::{Deserialize, Serialize};
 
 use super::digest::{Causes, Digest, Group, Tally};
-use super::entry::Undecodable;
+use super::entry::{Entry, Undecodable};
 use super::pack::Frame;
 use super::{IdRange, Pack};
 use crate::Status;
@@ -34,6 +35,9 @@ pub(crate) struct Query {
     pub(crate) operators: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) fingerprints: Vec<u64>,
+    /// In lower case.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) texts: Vec<String>,
     /// Whether a count must be by cause too.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) by_cause: bool,
@@ -72,7 +76,8 @@ impl Query {
             && self.partition.is_none_or(|wanted| {
                 entry.message.as_ref().is_some_and(|it| it.partition == Some(wanted))
             })
-            && self.from_position.is_none_or(|first| record.position >= Some(first)))
+            && self.from_position.is_none_or(|first| record.position >= Some(first))
+            && self.texts.iter().all(|text| holds(&entry, text)))
     }
 
     /// The rows of `pack` that match, and the others.
@@ -100,7 +105,8 @@ impl Query {
 
     /// The counts of the matching rows, if the digest alone can tell.
     pub(super) fn count(&self, digest: &Digest) -> Option<Digest> {
-        let needs_rows = self.from_position.is_some() || self.only.is_some();
+        let needs_rows =
+            self.from_position.is_some() || self.only.is_some() || !self.texts.is_empty();
         if needs_rows || !self.sources.is_empty() || !self.operators.is_empty() {
             return None;
         }
@@ -164,4 +170,12 @@ impl Query {
             && self.codes.iter().all(|pattern| matches_pattern(pattern, code))
             && self.columns.iter().all(|wanted| columns.clone().any(|column| column == wanted))
     }
+}
+
+fn holds(entry: &Entry<'_>, lowercase: &str) -> bool {
+    let payloads = [entry.record.payload, entry.state.edited_payload].map(|it| it.map(|it| it.0));
+    let key = entry.message.as_ref().and_then(|it| it.envelope.as_ref()?.key.as_deref());
+    let mut parts =
+        payloads.into_iter().chain([key, Some(entry.failure.message.as_bytes())]).flatten();
+    parts.any(|part| memmem::find(&part.to_ascii_lowercase(), lowercase.as_bytes()).is_some())
 }

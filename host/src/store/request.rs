@@ -65,6 +65,11 @@ pub(super) trait Access {
                 Response::Page { rows, rest }
             }
             Request::Count { query } => {
+                // All of them, as only then is it known that they are done.
+                let mut left = if query.by_cause { IdRange::default() } else { IdRange::EMPTY };
+                while !left.is_empty() {
+                    left = self.step(|database| database.index_causes(left))?;
+                }
                 let (digest, rest) = self.step(|database| database.count(query))?;
                 Response::Count { digest, rest }
             }

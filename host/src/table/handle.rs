@@ -39,9 +39,11 @@ impl Table {
         has_own_label: bool,
     ) -> Table {
         let (ledger, telemetry) = (Ledger::new(), Telemetry::new(name, has_own_label));
+        let disagreements = Arc::clone(&services.disagreements);
+        disagreements.start(name, profile.pairing());
         Table(Arc::new(Inner {
             active: ArcSwap::from_pointee(ActiveProfile::new(profile, &services.residents)),
-            desk: Desk { table: name.to_owned(), ledger, telemetry },
+            desk: Desk { table: name.to_owned(), ledger, telemetry, disagreements },
             services,
         }))
     }
@@ -50,6 +52,7 @@ impl Table {
         if !self.0.active.load().is_of(profile) {
             self.0.active.store(self.activate(profile));
             self.0.desk.ledger.forget_shadow();
+            self.0.desk.disagreements.start(self.name(), profile.pairing());
         }
     }
 

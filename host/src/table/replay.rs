@@ -47,7 +47,14 @@ impl Replay {
 
     /// Notes that the row's record has reached its sink.
     pub fn succeeded(&mut self, row: RowId) {
-        self.changes.insert(row, Change::Resolve { replayed: true });
+        self.changes.insert(row, Change::Resolve { replayed: true, repair: None });
+    }
+
+    /// Like [`succeeded`](Self::succeeded), but the row also keeps what the policy's edits changed
+    /// during `attempts`, as its [`repair`](Row::repair).
+    pub fn repaired(&mut self, row: RowId, attempts: &Attempts) {
+        self.changes
+            .insert(row, Change::Resolve { replayed: true, repair: attempts.repair.clone() });
     }
 
     /// Forgets what has been noted since the last commit about rows that `keep` refuses, such as

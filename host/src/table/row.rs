@@ -11,8 +11,8 @@ use crate::guard::Action;
 use crate::profile::ActiveProfile;
 use crate::services::Services;
 use crate::store::{Bytes, Entry, LastFailure, Message, Parked, Record, State, Wait};
-use crate::text::{cut_bytes, cut_str};
-use crate::{Context, Envelope, Failure, Fault, RowId, Status};
+use crate::text::{cut_bytes, cut_str, hex};
+use crate::{Context, Envelope, Failure, Fault, FieldChange, Repair, RowId, Status};
 
 const MAX_REASON: usize = 1024;
 const WITHHELD: &str = "(withheld)";
@@ -35,7 +35,7 @@ impl Verdict<'_> {
         // What the policy hands over in place of the record, if the table may store even that.
         let handed = decision.filter(|_| active.rules.store_values);
         let replacement = handed.and_then(Decision::redacted_payload);
-        let redacted = active.is_private() || replacement.is_some();
+        let redacted = self.withholds_values();
 
         let limit = match failure.is_only_copy && !redacted {
             true => active.rules.max_only_copy,
@@ -123,7 +123,27 @@ impl Verdict<'_> {
             _ => Cow::Borrowed(whole),
         });
         let message = Message::new(failure.origin.and_then(|origin| origin.partition), envelope);
-        take(&Entry { record, failure: last, state: State::new(status), parked: None, message })
+        let state = State::new(status);
+        take(&Entry { record, failure: last, state, parked: None, message, repair: None })
+    }
+
+    /// Adds the decision's edits to those that the record has had.
+    pub(super) fn trace_edits(&self, trace: &mut Option<Box<Repair>>) {
+        let Some(decision) = self.decided.as_ref().ok().filter(|it| !it.edits().is_empty()) else {
+            return;
+        };
+        let (repair, policy) = (trace.get_or_insert_default(), &self.active.policy.loaded);
+        repair.policy.clone_from(&policy.name);
+        repair.policy_sha256 = hex(&policy.program.module.sha256);
+        repair.add(FieldChange::all(self.failure, decision));
+        if self.withholds_values() {
+            repair.withhold_values();
+        }
+    }
+
+    pub(super) fn withholds_values(&self) -> bool {
+        let redacts = |decision: &Decision| decision.redacted_payload().is_some();
+        self.active.is_private() || self.decided.as_ref().is_ok_and(redacts)
     }
 
     /// Queues the row in the store. `wait` is then what its caller has to wait for.

@@ -1,5 +1,7 @@
 //! One failure's way from the policy to its outcome. Nothing here waits.
 
+use std::sync::Arc;
+
 use remand_abi::{Decision, Input};
 use tokio::time::Instant;
 
@@ -9,9 +11,10 @@ use super::telemetry::Telemetry;
 use crate::error::Result;
 use crate::guard::{self, Action, BudgetRules, Facts};
 use crate::profile::ActiveProfile;
+use crate::shadow::{Disagreements, Dissent};
 use crate::{
-    Attempts, Context, Escalation, EscalationKind, Failure, Fault, FaultKind, Outcome, Retry,
-    RowId, Status,
+    Attempts, Context, Escalation, EscalationKind, Failure, Fault, FaultKind, Outcome, Policy,
+    Retry, RowId, Status,
 };
 
 type Decided = std::result::Result<Decision, Fault>;
@@ -21,6 +24,7 @@ pub(super) struct Desk {
     pub(super) table: String,
     pub(super) ledger: Ledger,
     pub(super) telemetry: Telemetry,
+    pub(super) disagreements: Arc<Disagreements>,
 }
 
 /// A failure, with the policy that is to decide it.
@@ -86,7 +90,6 @@ impl Desk {
         if let Some(fault) = host_failure(&decided) {
             return Err(fault.host_error(&active.policy.loaded.name));
         }
-        self.ask_shadow(active, &input, &decided);
         (attempts.failed, attempts.due) = (context.attempt, None);
 
         let redacts = |decision: &Decision| decision.redacted_payload().is_some();
@@ -108,10 +111,14 @@ impl Desk {
 
         let verdict =
             Verdict { active, failure, operator, context: &context, decided: &decided, action };
+        if let Some(shadow) = &active.shadow {
+            self.ask_shadow(shadow, &input, &verdict);
+        }
         let has_row = is_replay || is_waiting;
         let outcome = if let Action::Retry(after) | Action::Park(after) = action {
             let edits = facts.decision.map(|it| it.edits().to_vec()).unwrap_or_default();
             let parks = action == Action::Park(after);
+            verdict.trace_edits(&mut attempts.repair);
             if parks {
                 keep(&verdict)?;
             } else if !edits.is_empty() && !has_row {
@@ -125,7 +132,7 @@ impl Desk {
                 Action::Drop if !has_row => Outcome::Dropped,
                 _ => final_outcome(&verdict, keep(&verdict)?),
             };
-            (refund.0, attempts.before_edits) = (None, None);
+            (refund.0, attempts.before_edits, attempts.repair) = (None, None, None);
             outcome
         };
         ledger.count(&outcome, decided.is_err());
@@ -179,14 +186,23 @@ impl Desk {
         decided
     }
 
-    fn ask_shadow(&self, active: &ActiveProfile, input: &Input<'_>, ours: &Decided) {
-        let Some(shadow) = &active.shadow else { return };
+    fn ask_shadow(&self, shadow: &Policy, input: &Input<'_>, ours: &Verdict<'_>) {
         let theirs = shadow.pool.decide(input, |_| {});
-        if host_failure(&theirs).is_none() {
-            self.ledger.count_shadow(match (theirs, ours) {
-                // A reason is for people, and changes nothing.
-                (Ok(theirs), Ok(ours)) => theirs.because("") == ours.clone().because(""),
-                _ => false,
+        if host_failure(&theirs).is_some() {
+            return;
+        }
+        // A reason is for people, and changes nothing.
+        let plain = |decided: &Decided| decided.clone().ok().map(|it| it.because(""));
+        let agrees = theirs.is_ok() && plain(&theirs) == plain(ours.decided);
+        self.ledger.count_shadow(agrees);
+        // A replay's failures have been seen before, and a dry run must leave no trace.
+        if !agrees && !ours.context.replay {
+            self.disagreements.add(&Dissent {
+                table: &self.table,
+                shadow: &shadow.loaded.name,
+                failure: ours.failure,
+                said: [ours.decided, &theirs],
+                is_private: ours.withholds_values() || shadow.loaded.redacts,
             });
         }
     }

@@ -1,5 +1,7 @@
 //! `builtin:rules`: ordered rules in the table's settings, for those who want no Rust.
 
+mod rewrite;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -8,6 +10,8 @@ use remand_policy::{
     matches_pattern,
 };
 use serde::Deserialize;
+
+use self::rewrite::Rewrite;
 
 const DEFAULT_BACKOFF: Duration = Duration::from_millis(100);
 
@@ -25,6 +29,7 @@ struct Rule {
     stage: Option<String>,
     column: Option<String>,
     value: Option<String>,
+    shape: Option<String>,
     #[serde(default)]
     attributes: BTreeMap<String, String>,
     min_attempt: Option<u32>,
@@ -40,6 +45,8 @@ struct Rule {
     set: BTreeMap<String, String>,
     #[serde(default)]
     set_null: Vec<String>,
+    #[serde(default)]
+    rewrite: Vec<Rewrite>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -57,16 +64,8 @@ impl TryFrom<String> for Delay {
 
 impl Policy for Rules {
     fn check(&self) -> Result<(), String> {
-        let misplaced = self.rules.iter().position(|rule| {
-            let paces = rule.backoff.is_some() || rule.max_backoff.is_some();
-            rule.decide != DecisionKind::Retry && (paces || rule.edits())
-        });
-        match misplaced {
-            Some(index) => Err(format!(
-                "rules[{index}]: backoff, max_backoff, set and set_null need decide = \"retry\""
-            )),
-            None => Ok(()),
-        }
+        let mut rules = self.rules.iter().enumerate();
+        rules.try_for_each(|(at, rule)| rule.check().map_err(|why| format!("rules[{at}]: {why}")))
     }
 
     fn decide(&self, failure: &Failure) -> Decision {
@@ -82,9 +81,17 @@ impl Policy for Rules {
 }
 
 impl Rule {
+    fn check(&self) -> Result<(), &'static str> {
+        let paces = self.backoff.is_some() || self.max_backoff.is_some();
+        if self.decide != DecisionKind::Retry && (paces || self.edits()) {
+            return Err("backoff, max_backoff, set, set_null and rewrite need decide = \"retry\"");
+        }
+        self.rewrite.iter().try_for_each(Rewrite::check)
+    }
+
     fn matches(&self, failure: &Failure) -> bool {
         let attempts = self.min_attempt.unwrap_or(1)..=self.max_attempt.unwrap_or(u32::MAX);
-        let any_column = self.column.is_none() && self.value.is_none();
+        let any_column = self.column.is_none() && self.value.is_none() && self.shape.is_none();
         self.class.is_none_or(|class| class == failure.class())
             && attempts.contains(&failure.attempt())
             && allows(&self.code, failure.code())
@@ -93,17 +100,30 @@ impl Rule {
             && self.attributes.iter().all(|(key, pattern)| {
                 failure.attribute(key).is_some_and(|value| matches_pattern(pattern, value))
             })
+            // A value that stays as it is would only fail again.
+            && (self.rewrite.is_empty() || self.rewritten(failure).next().is_some())
     }
 
     /// The columns at fault that this rule is about.
     fn columns<'a>(&'a self, failure: &'a Failure) -> impl Iterator<Item = Column<'a>> {
-        let wanted =
-            |it: &Column<'_>| allows(&self.column, it.name()) && allows(&self.value, it.value());
-        failure.columns().filter(wanted)
+        failure.columns().filter(|it| {
+            allows(&self.column, it.name())
+                && allows(&self.value, it.value())
+                && self.shape.as_ref().is_none_or(|shape| *shape == it.shape())
+        })
+    }
+
+    /// Those of them that `rewrite` changes, with their new values.
+    fn rewritten<'a>(&'a self, failure: &'a Failure) -> impl Iterator<Item = (&'a str, String)> {
+        self.columns(failure).filter(|it| !it.is_truncated()).filter_map(|column| {
+            let (name, old) = (column.name(), column.value());
+            let new = self.rewrite.iter().fold(old.to_owned(), |it, step| step.apply(name, it));
+            (new != old).then_some((name, new))
+        })
     }
 
     fn edits(&self) -> bool {
-        !self.set.is_empty() || !self.set_null.is_empty()
+        !self.set.is_empty() || !self.set_null.is_empty() || !self.rewrite.is_empty()
     }
 
     fn decision(&self, index: usize, failure: &Failure) -> Decision {
@@ -127,7 +147,8 @@ impl Rule {
         let unless_given = if self.edits() { Duration::ZERO } else { DEFAULT_BACKOFF };
         let first = self.backoff.map_or(unless_given, |delay| delay.0);
         let max = self.max_backoff.map_or(Duration::MAX, |delay| delay.0);
-        let mut retry = Decision::retry(Backoff::exponential(first).up_to(max));
+        let retry = Decision::retry(Backoff::exponential(first).up_to(max));
+        let mut retry = self.rewritten(failure).fold(retry, |it, (name, new)| it.set(name, new));
         let sets = self.set.iter().map(|(field, value)| (field, Some(value)));
         for (field, value) in sets.chain(self.set_null.iter().map(|field| (field, None))) {
             let fields = match field.as_str() {

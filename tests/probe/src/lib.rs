@@ -2,6 +2,7 @@
 //! payload, and otherwise by its settings.
 
 use std::hint::black_box;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -12,9 +13,20 @@ use remand_policy::{Backoff, Decision, Failure, Policy, Severity, export_policy,
 struct Probe {
     otherwise: String,
     delay_ms: u64,
+    prepares: bool,
 }
 
+/// Takes several decisions' fuel, once in each instance.
+static COSTLY: LazyLock<u32> = LazyLock::new(|| (0..5_000_000).map(black_box).fold(0, u32::max));
+
 impl Policy for Probe {
+    fn prepare(&mut self) -> Result<(), String> {
+        if self.prepares {
+            LazyLock::force(&COSTLY);
+        }
+        Ok(())
+    }
+
     fn decide(&self, failure: &Failure) -> Decision {
         let payload = String::from_utf8_lossy(failure.payload().unwrap_or_default());
         let told = [failure.code(), &payload].into_iter().find_map(|text| text.split_once('!'));
@@ -27,6 +39,7 @@ impl Policy for Probe {
             "redact" => Decision::record().redact_payload("***").redact_message("masked"),
             "edit" => Decision::retry(Backoff::NONE).set("amount", "still bad").set_null("name"),
             "echo" => Decision::record().because(echo(failure)),
+            "lazy" => Decision::record().because(COSTLY.to_string()),
             "count" => count(),
             "log" => {
                 (1..=20).for_each(|line| log(format!("{line}: {payload}")));

@@ -1,13 +1,14 @@
-//! `remand errors causes` and `values`: what there is to mend.
+//! `remand errors causes`, `values` and `sources`: what there is to mend.
+
+use std::time::Duration;
 
 use clap::Args;
-use remand_service::{Cause, utc};
+use remand_service::{Cause, Count, Service, utc};
 use remand_terminal::command::Result;
 use remand_terminal::tell;
 
-use crate::context::Context;
 use crate::exit::exit;
-use crate::filters::Selection;
+use crate::filters::Rows;
 use crate::output::Output;
 
 const HEADER: [&str; 10] =
@@ -18,32 +19,27 @@ const HEADER: [&str; 10] =
 #[command(after_help = "Example:\n  remand errors causes --table orders --status open")]
 pub(crate) struct Causes {
     #[command(flatten)]
-    selection: Selection,
+    rows: Rows,
     /// At most this many causes
     #[arg(long, value_name = "N", default_value_t = 1000)]
     limit: usize,
 }
 
-/// Count the commonest bad values among the newest 100,000 rows that are chosen
 #[derive(Args)]
-#[command(after_help = "Example:\n  remand errors values --code sink.foreign_key")]
-pub(crate) struct Values {
+pub(crate) struct Commonest {
     #[command(flatten)]
-    selection: Selection,
-    /// At most this many values
+    rows: Rows,
+    /// At most this many, the commonest
     #[arg(long, value_name = "N", default_value_t = 20)]
     limit: usize,
 }
 
 impl Causes {
-    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
-        let mut causes = context
-            .service()?
-            .causes(&self.selection.filter(), self.limit.saturating_add(1))
-            .map_err(exit)?;
-        if causes.len() > self.limit {
-            causes.pop();
-            tell("note: there are smaller causes past --limit");
+    pub(crate) fn run(self, service: &Service, out: &mut Output) -> Result {
+        let remand_service::Causes { causes, more_causes, .. } =
+            service.causes(&self.rows.selection(), self.limit).map_err(exit)?;
+        if more_causes > 0 {
+            tell(format_args!("note: --limit leaves out {more_causes} more, none of them larger"));
         }
         if out.wants_json {
             return causes.iter().try_for_each(|cause| out.json(cause));
@@ -69,19 +65,23 @@ impl Causes {
     }
 }
 
-impl Values {
-    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
-        let values = context
-            .service()?
-            .commonest_values(&self.selection.filter(), self.limit)
-            .map_err(exit)?;
+impl Commonest {
+    pub(crate) fn run(
+        self,
+        service: &Service,
+        out: &mut Output,
+        heading: &str,
+        part: fn(remand_service::Commonest) -> Vec<Count>,
+    ) -> Result {
+        let counts = service.commonest(&self.rows.selection(), self.limit, Duration::MAX);
+        let counts = part(counts.map_err(exit)?);
         if out.wants_json {
-            return values.iter().try_for_each(|value| out.json(value));
-        } else if values.is_empty() {
+            return counts.iter().try_for_each(|count| out.json(count));
+        } else if counts.is_empty() {
             return out.line("No rows match.");
         }
         let rows: Vec<_> =
-            values.iter().map(|it| [it.rows.to_string(), out.fitted(&it.value, 100)]).collect();
-        out.table(&["ROWS", "VALUE"], rows)
+            counts.iter().map(|it| [it.rows.to_string(), out.fitted(&it.value, 100)]).collect();
+        out.table(&["ROWS", heading], rows)
     }
 }

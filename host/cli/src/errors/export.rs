@@ -1,12 +1,11 @@
 //! `remand errors export`.
 
 use clap::{Args, ValueEnum};
-use remand_service::ExportFormat;
+use remand_service::{ExportFormat, Service};
 use remand_terminal::command::Result;
 
-use crate::context::Context;
 use crate::exit::exit;
-use crate::filters::Selection;
+use crate::filters::Rows;
 use crate::output::Output;
 
 /// Write rows to standard output, to keep, to correct for `replay --edited`, or as a policy's test cases
@@ -16,7 +15,7 @@ use crate::output::Output;
 )]
 pub(crate) struct Export {
     #[command(flatten)]
-    selection: Selection,
+    rows: Rows,
     /// At most this many rows
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
@@ -34,16 +33,18 @@ enum Format {
     Jsonl,
     /// The main fields, safe to open in a spreadsheet
     Csv,
+    /// The same for one table, with a cell for each column of the record
+    Fields,
 }
 
 impl Export {
-    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
+    pub(crate) fn run(self, service: &Service, out: &mut Output) -> Result {
         let format = match self.format {
             _ if self.as_cases => ExportFormat::Cases,
             Format::Jsonl => ExportFormat::Jsonl,
             Format::Csv => ExportFormat::Csv,
+            Format::Fields => ExportFormat::Fields,
         };
-        let filter = self.selection.filter();
-        context.service()?.export(&filter, self.limit, format, out.raw()).map_err(exit)
+        service.export(&self.rows.selection(), self.limit, format, out.raw()).map_err(exit)
     }
 }

@@ -1,13 +1,12 @@
 //! `remand errors summary`: the causes, and when each happened.
 
 use clap::Args;
-use remand_service::{Overview, Trend, utc};
+use remand_service::{Overview, Service, Trend, utc};
 use remand_terminal::command::Result;
 use remand_terminal::shortened;
 
-use crate::context::Context;
 use crate::exit::exit;
-use crate::filters::Selection;
+use crate::filters::Rows;
 use crate::output::Output;
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -17,16 +16,15 @@ const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█']
 #[command(after_help = "Example:\n  remand errors summary --status open --since 1d")]
 pub(crate) struct Summary {
     #[command(flatten)]
-    selection: Selection,
+    rows: Rows,
     /// At most this many causes, the largest
     #[arg(long, value_name = "N", default_value_t = 100)]
     limit: usize,
 }
 
 impl Summary {
-    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
-        let overview =
-            context.service()?.summary(&self.selection.filter(), self.limit).map_err(exit)?;
+    pub(crate) fn run(self, service: &Service, out: &mut Output) -> Result {
+        let overview = service.summary(&self.rows.selection(), self.limit).map_err(exit)?;
         if out.wants_json {
             return out.json(&overview);
         }

@@ -1,15 +1,15 @@
 //! The commands that change the error table without a replay.
 
 use clap::Args;
-use remand_service::Chosen;
+use remand_service::{Action, Carried, Ended, Plan, Service, current_user};
 use remand_terminal::command::{Exit, Result};
 use serde_json::json;
 
-use crate::context::Context;
 use crate::exit::exit;
-use crate::filters::Selection;
+use crate::filters::Rows;
 use crate::output::Output;
 use crate::supervisor::Process;
+use crate::tally::report_asked;
 
 /// Give up on open or waiting rows, and say why; they are kept, and no longer sent
 #[derive(Args)]
@@ -21,7 +21,7 @@ pub(crate) struct Dismiss {
     #[arg(long)]
     reason: String,
     #[command(flatten)]
-    rows: Choice,
+    choice: Choice,
 }
 
 /// Make waiting rows due now; a running job sends them, or else `replay --due` does
@@ -29,7 +29,7 @@ pub(crate) struct Dismiss {
 #[command(after_help = "Example:\n  remand errors retry --table orders --code sink.foreign_key")]
 pub(crate) struct Retry {
     #[command(flatten)]
-    rows: Choice,
+    choice: Choice,
 }
 
 /// Take a dismissal back, so that the rows are open again
@@ -37,7 +37,7 @@ pub(crate) struct Retry {
 #[command(after_help = "Example:\n  remand errors reopen --code sink.unique")]
 pub(crate) struct Reopen {
     #[command(flatten)]
-    rows: Choice,
+    choice: Choice,
 }
 
 #[derive(Args)]
@@ -46,7 +46,7 @@ struct Choice {
     #[arg(value_name = "ID")]
     ids: Vec<String>,
     #[command(flatten)]
-    selection: Selection,
+    rows: Rows,
     /// Every row that this can change
     #[arg(long)]
     all: bool,
@@ -57,57 +57,73 @@ struct Choice {
 #[command(after_help = "Example:\n  remand errors purge --status resolved --until 30d")]
 pub(crate) struct Purge {
     #[command(flatten)]
-    selection: Selection,
+    rows: Rows,
     /// Every row
     #[arg(long)]
     all: bool,
 }
 
 impl Choice {
-    fn chosen(self) -> Result<Chosen> {
-        match (self.ids.is_empty(), self.selection.is_everything() && !self.all) {
-            (false, true) => Ok(Chosen::Ids(self.ids)),
-            (true, false) => Ok(Chosen::Matching(self.selection.filter().into())),
+    fn plan(&self, service: &Service, action: Action) -> Result<Plan> {
+        match (self.ids.is_empty(), self.rows.is_everything() && !self.all) {
+            (false, true) => service.plan_by_ids(&self.ids, action).map_err(exit),
+            (true, false) => service.plan(&self.rows.selection(), action, usize::MAX).map_err(exit),
             _ => Err(Exit::Usage("choose the rows either by id, or with filters or --all".into())),
         }
     }
 }
 
+/// The count goes under `key` for programs, and before `words` for people.
+fn carry_out(service: &Service, out: &mut Output, plan: &Plan, [key, words]: [&str; 2]) -> Result {
+    match service.carry_out(plan, &current_user(), &mut Process::default()).map_err(exit)? {
+        Carried::Asked(id) => report_asked(out, &id.to_string(), plan),
+        Carried::Out(Ended { report, .. }) => {
+            out.report(&json!({ key: report.changed }), format_args!("{} {words}", report.changed))
+        }
+    }
+}
+
 impl Dismiss {
-    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
-        let dismissed =
-            context.service()?.dismiss(&self.rows.chosen()?, &self.reason).map_err(exit)?;
-        out.report(&json!({ "dismissed": dismissed }), format_args!("{dismissed} dismissed"))
+    pub(crate) fn run(self, service: &Service, out: &mut Output) -> Result {
+        let plan = self.choice.plan(service, Action::Dismiss { reason: self.reason })?;
+        carry_out(service, out, &plan, ["dismissed"; 2])
     }
 }
 
 impl Retry {
-    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
-        let due = context.service()?.hasten(&self.rows.chosen()?).map_err(exit)?;
-        out.report(&json!({ "due": due }), format_args!("{due} due now"))
+    pub(crate) fn run(self, service: &Service, out: &mut Output) -> Result {
+        carry_out(service, out, &self.choice.plan(service, Action::Retry {})?, ["due", "due now"])
     }
 }
 
 impl Reopen {
-    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
-        let reopened = context.service()?.reopen(&self.rows.chosen()?).map_err(exit)?;
-        out.report(&json!({ "reopened": reopened }), format_args!("{reopened} reopened"))
+    pub(crate) fn run(self, service: &Service, out: &mut Output) -> Result {
+        carry_out(service, out, &self.choice.plan(service, Action::Reopen {})?, ["reopened"; 2])
     }
 }
 
 impl Purge {
-    pub(crate) fn run(self, context: &Context, out: &mut Output) -> Result {
-        if self.selection.is_everything() && !self.all {
+    pub(crate) fn run(self, service: &Service, out: &mut Output) -> Result {
+        let selection = self.rows.selection();
+        if self.rows.is_everything() && !self.all {
             return Err(Exit::Usage(
                 "choose the rows with a filter such as --status resolved, or say --all".into(),
             ));
+        } else if service.is_fleet() {
+            let plan = service.plan(&selection, Action::Purge {}, usize::MAX).map_err(exit)?;
+            return carry_out(service, out, &plan, ["purged"; 2]);
         }
-        let purged = context.service()?.purge(&self.selection.filter()).map_err(exit)?;
+        let purged = service.purge(&selection, &current_user()).map_err(exit)?;
         out.report(&json!({ "purged": purged }), format_args!("{purged} purged"))
     }
 }
 
-pub(super) fn forward(context: &Context, out: &mut Output) -> Result {
-    let forwarded = context.service()?.forward(&mut Process::default()).map_err(exit)?;
+pub(super) fn forward(service: &Service, out: &mut Output) -> Result {
+    if service.is_fleet() {
+        return Err(Exit::Usage(
+            "`errors forward` works on this machine's store; leave --fleet out".into(),
+        ));
+    }
+    let forwarded = service.forward(&mut Process::default()).map_err(exit)?;
     out.report(&json!({ "forwarded": forwarded }), format_args!("{forwarded} forwarded"))
 }

@@ -1,12 +1,12 @@
 //! `remand policy diff`: a candidate beside today's policy, on the failures that were stored.
 
 use clap::Args;
-use remand_service::Change;
+use remand_service::{Change, Example};
 use remand_terminal::command::Result;
 use remand_terminal::shortened;
 
 use super::flags::CandidateSettings;
-use crate::context::Context;
+use crate::context::{Context, FleetFlag};
 use crate::exit::exit;
 use crate::filters::Filters;
 use crate::output::Output;
@@ -23,13 +23,17 @@ pub(crate) struct Diff {
     settings: CandidateSettings,
     #[command(flatten)]
     filters: Filters,
+    #[command(flatten)]
+    fleet: FleetFlag,
 }
 
 impl Diff {
     pub(super) fn run(self, context: &Context, out: &mut Output) -> Result {
-        let (candidate, filter) = (self.settings.of(&self.module), self.filters.filter());
-        let diff =
-            context.service()?.diff_policy(&self.table, &candidate, &filter).map_err(exit)?;
+        let (candidate, selection) = (self.settings.of(&self.module), self.filters.selection());
+        let diff = context
+            .service_of(self.fleet)?
+            .diff_policy(&self.table, &candidate, &selection)
+            .map_err(exit)?;
         if out.wants_json { out.json(&diff) } else { print(out, &diff) }
     }
 }
@@ -42,10 +46,7 @@ fn print(out: &mut Output, diff: &remand_service::Diff) -> Result {
     for Change { from, to, code, count, examples } in &diff.changes {
         out.line("")?;
         out.line(format_args!("{count} × {code}: {from} → {to}"))?;
-        out.table(
-            &[],
-            examples.iter().map(|it| [format!("  {}", it.place), shortened(&it.message, 80)]),
-        )?;
+        list_examples(out, examples)?;
     }
     out.line("")?;
     out.line("History holds no dropped records, and no failures that a retry overcame; a `shadow` sees those.")?;
@@ -55,4 +56,14 @@ fn print(out: &mut Output, diff: &remand_service::Diff) -> Result {
             "{rows} payloads were cut or redacted, so both policies saw less than there was."
         )),
     }
+}
+
+pub(super) fn list_examples(out: &mut Output, examples: &[Example]) -> Result {
+    let lines = |example: &Example| {
+        let edits =
+            example.edits.iter().map(|edit| [String::new(), shortened(&edit.to_string(), 160)]);
+        let failure = [format!("  {}", example.place), shortened(&example.message, 80)];
+        [failure].into_iter().chain(edits).collect::<Vec<_>>()
+    };
+    out.table(&[], examples.iter().flat_map(lines))
 }

@@ -1,7 +1,8 @@
 //! `remand policy inspect`.
 
 use clap::Args;
-use remand::{ModuleInfo, Size};
+use remand::Size;
+use remand_service::Inspected;
 use remand_terminal::command::{Exit, Result};
 
 use super::flags::{UnderTable, located};
@@ -28,21 +29,27 @@ impl Inspect {
     }
 }
 
-pub(super) fn describe(out: &mut Output, module: &str, info: &ModuleInfo) -> Result {
+pub(super) fn describe(out: &mut Output, module: &str, inspected: &Inspected) -> Result {
     if out.wants_json {
-        return out.json(info);
+        return out.json(inspected);
     }
+    let Inspected { info, warning } = inspected;
+    let verdict = match (&info.problem, warning) {
+        (Some(_), _) => "refused".into(),
+        (None, Some(warning)) => format!("loads, but {warning}"),
+        (None, None) => "passes".into(),
+    };
     let rows = [
         ("module", module.to_owned()),
         ("abi", info.abi.map_or("none".into(), |abi| abi.to_string())),
         ("sha256", info.sha256.clone()),
         ("size", Size::from(info.size).to_string()),
         ("imports", if info.imports.is_empty() { "none".into() } else { info.imports.join(", ") }),
-        ("verdict", if info.problem.is_none() { "passes" } else { "refused" }.into()),
+        ("verdict", verdict),
     ];
     out.table(&[], rows.map(|(name, value)| [name.to_owned(), value]))
 }
 
-pub(super) fn accepted(module: &str, info: ModuleInfo) -> Result {
+pub(super) fn accepted(module: &str, Inspected { info, .. }: Inspected) -> Result {
     info.problem.map_or(Ok(()), |problem| Err(Exit::Usage(format!("{module} {problem}"))))
 }

@@ -4,7 +4,9 @@ mod build;
 mod diff;
 mod flags;
 mod inspect;
+mod rule;
 mod scaffold;
+mod shadow;
 mod test;
 
 use clap::Subcommand;
@@ -20,6 +22,8 @@ pub(crate) enum Command {
     Inspect(inspect::Inspect),
     Test(test::Test),
     Diff(diff::Diff),
+    Rule(rule::Rule),
+    Shadow(shadow::Shadow),
 }
 
 impl Command {
@@ -30,6 +34,8 @@ impl Command {
             Command::Inspect(command) => command.run(context, out),
             Command::Test(command) => command.run(context, out),
             Command::Diff(command) => command.run(context, out),
+            Command::Rule(command) => command.run(context, out),
+            Command::Shadow(command) => command.run(context, out),
         }
     }
 }

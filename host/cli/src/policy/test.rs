@@ -56,6 +56,7 @@ fn print(out: &mut Output, tested: &Tested) -> Result {
     if out.wants_json {
         return Ok(());
     }
+    tested.edits.iter().try_for_each(|edit| out.line(format_args!("     {edit}")))?;
     tested.problem.iter().try_for_each(|problem| out.line(format_args!("     {problem}")))?;
     tested.logs.iter().try_for_each(|line| out.line(format_args!("     log: {line}")))?;
     tested.fresh_decision.iter().try_for_each(|fresh| {

@@ -7,8 +7,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
+use indicatif::{HumanCount, ProgressBar};
 use remand::Engine;
-use remand_service::{Error, Supervisor, SupervisorError};
+use remand_service::{Ended, Error, Supervisor, SupervisorError};
 use remand_terminal::command::Exit;
 use remand_terminal::tell;
 
@@ -27,6 +28,8 @@ pub(crate) struct Process {
     signal: Arc<AtomicU8>,
     listener: Option<Listener>,
     unsent: Option<remand::Error>,
+    /// Shown on a terminal, once a replay has come to some rows.
+    spinner: Option<ProgressBar>,
 }
 
 impl Process {
@@ -36,8 +39,18 @@ impl Process {
         process
     }
 
-    /// The exit for a job's error.
-    pub(crate) fn exit(&self, error: Error) -> Exit {
+    /// Prints what a job has done, and then fails if it stopped early.
+    pub(crate) fn finish<T>(
+        self,
+        ended: remand_service::Result<Ended<T>>,
+        print: impl FnOnce(T) -> Result<(), Exit>,
+    ) -> Result<(), Exit> {
+        let Ended { report, error } = ended.map_err(|error| self.exit(error))?;
+        let printed = print(report);
+        error.map_or(printed, |error| Err(self.exit(error)))
+    }
+
+    fn exit(&self, error: Error) -> Exit {
         match error {
             Error::Engine(remand::Error::Shutdown) => {
                 Exit::Signalled(self.signal.load(Ordering::SeqCst), INTERRUPTED)
@@ -63,7 +76,16 @@ impl Supervisor for Process {
         Ok(())
     }
 
+    fn progress(&mut self, rows: u64) {
+        if self.listener.is_some() {
+            let spinner = self.spinner.get_or_insert_with(ProgressBar::new_spinner);
+            spinner.inc(rows);
+            spinner.set_message(format!("{} rows", HumanCount(spinner.position())));
+        }
+    }
+
     fn closing(&mut self, unsent: Option<remand::Error>) {
+        self.spinner.take().iter().for_each(ProgressBar::finish_and_clear);
         self.unsent = unsent;
         if let Some(listener) = self.listener.take() {
             listener.stop();

@@ -150,7 +150,7 @@ impl Batch {
     }
 
     /// Those of these records that are ready after edits.
-    pub(super) fn repaired(&self, among: Range<usize>) -> impl Iterator<Item = usize> {
+    pub(crate) fn repaired(&self, among: Range<usize>) -> impl Iterator<Item = usize> {
         self.records.edited(among).filter(|index| self.is_ready(*index))
     }
 
@@ -229,6 +229,13 @@ impl Batch {
                 self.refusals.get(&index).map(|(why, at)| (why.code, at.first().map(|it| &*it.0)))
             }
         }
+    }
+
+    /// The message of a record's [`failure`](Self::failure).
+    pub(crate) fn message(&self, index: usize) -> Option<&str> {
+        let rejection = || self.records.rejection(index).map(|why| why.message);
+        let refusal = || self.refusals.get(&index).map(|(why, _)| &*why.message);
+        self.faults.get(&index).map(|fault| &*fault.message).or_else(rejection).or_else(refusal)
     }
 
     /// Adds a record's bytes and origin to a failure.

@@ -44,7 +44,8 @@ pub(crate) fn add_message(
 pub(crate) enum Record<'a> {
     /// Its own payload.
     Original(&'a [u8]),
-    Corrected(&'a [u8]),
+    /// With the parts that the row lacks, if its message was read again.
+    Corrected(&'a [u8], Option<remand::Envelope>),
     /// From its source, with the parts that the row may lack.
     ReadAgain(&'a [u8], Option<remand::Envelope>),
 }
@@ -53,7 +54,7 @@ impl<'a> Record<'a> {
     pub(crate) fn of(row: &'a Row) -> Option<Record<'a>> {
         row.edited_payload
             .as_deref()
-            .map(Record::Corrected)
+            .map(|correction| Record::Corrected(correction, None))
             .or(row.whole_payload().map(Record::Original))
     }
 }
@@ -65,9 +66,10 @@ pub(crate) fn add_row(
     record: Record<'_>,
     row: &Row,
 ) -> Result<()> {
-    let is_corrected = matches!(record, Record::Corrected(_));
+    let is_corrected = matches!(record, Record::Corrected(..));
     let (bytes, mut parts) = match record {
-        Record::Original(bytes) | Record::Corrected(bytes) => (bytes, row.envelope.clone()),
+        Record::Original(bytes) => (bytes, row.envelope.clone()),
+        Record::Corrected(bytes, parts) => (bytes, parts.or_else(|| row.envelope.clone())),
         Record::ReadAgain(bytes, parts) => (bytes, parts),
     };
     parts.iter_mut().for_each(|parts| parts.is_tombstone &= !is_corrected);

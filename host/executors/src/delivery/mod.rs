@@ -34,8 +34,9 @@ pub(crate) use framing::{Framing, Opened, Side};
 pub(crate) use intake::{Record, add_message, add_row};
 pub(crate) use job::{Job, check_shutdown, job_shelf};
 pub(crate) use keys::{Standing, key_hash};
+pub use readback::rows_by_id;
 pub(crate) use readback::{
-    Readback, Skip, are_read_alike, follows_partition, has_record, position, rows_by_id,
+    Readback, Skip, are_read_alike, decoder_of, follows_partition, has_record, position,
 };
 pub(crate) use round::{TakeUpDue, deliver, drain};
 pub(crate) use set::Set;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remand::{ErrorTable, Filter, Row, RowId};
-use remand_formats::Layout;
+use remand_formats::{Decoder, Layout};
 
 use super::batch::{GROUP, Provenance};
 use super::reading;
@@ -47,7 +47,7 @@ pub(crate) fn has_record(row: &Row) -> bool {
 }
 
 /// Those of these rows that exist, in the order of their ids.
-pub(crate) fn rows_by_id(
+pub fn rows_by_id(
     errors: &ErrorTable,
     ids: impl Iterator<Item = RowId>,
 ) -> Result<Vec<Row>, Error> {
@@ -59,6 +59,24 @@ pub(crate) fn rows_by_id(
         }
     }
     Ok(rows)
+}
+
+/// Reads a row's record as its file was read. `saved` gives the layout of a name.
+pub(crate) fn decoder_of(
+    section: &Section,
+    row: &Row,
+    saved: impl FnOnce(&str) -> Option<Vec<u8>>,
+) -> Result<Arc<Decoder>, Skip> {
+    let format = &section.format;
+    let layout = match reading::layout_name(row) {
+        Some(name) => saved(name)
+            .and_then(|json| serde_json::from_slice::<Layout>(&json).ok())
+            .map(|layout| layout.amended(format)),
+        None if row.sequence.is_some() => Some(Layout::of_messages(format)),
+        None => Layout::assumed(format),
+    };
+    let layout = layout.ok_or("the header that they were read with is not known")?;
+    section.decoder(layout).map_err(|why| format!("in their file, {why}"))
 }
 
 impl<'a> Readback<'a> {
@@ -92,18 +110,12 @@ impl<'a> Readback<'a> {
     }
 
     fn work_out(&self, row: &Row) -> Result<Arc<Provenance>, Skip> {
-        let (format, reading) = (&self.section.format, reading::of(row));
-        let layout = match reading {
-            Some(reading) => reading::layout(&self.store, reading).map(|it| it.amended(format)),
-            None if row.sequence.is_some() => Some(Layout::of_messages(format)),
-            None => Layout::assumed(format),
-        };
-        let layout = layout.ok_or("the header that they were read with is not known")?;
+        let saved = |name: &str| reading::layouts(&self.store).get(name).ok()?;
         Ok(Arc::new(Provenance {
-            decoder: self.section.decoder(layout).map_err(|why| format!("in their file, {why}"))?,
+            decoder: decoder_of(self.section, row, saved)?,
             source: row.source.clone().unwrap_or_default(),
             is_stream: row.sequence.is_some(),
-            reading: reading.map(str::to_owned),
+            reading: reading::of(row).map(str::to_owned),
             group: row.attributes.get(GROUP).cloned(),
         }))
     }

@@ -1,6 +1,6 @@
 //! The attribute by which an error row says how its file was read, and in which load.
 
-use remand::{ErrorTable, Row};
+use remand::{ErrorTable, Row, Shelf};
 use remand_formats::Layout;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -13,7 +13,7 @@ const SHELF: &str = "layouts";
 pub(crate) fn save(store: &ErrorTable, layout: &Layout, load: &str) -> Result<String> {
     let json = serde_json::to_vec(layout).map_err(|cause| Error::environment("a layout", cause))?;
     let name = format!("{:016x}", xxh3_64(&json));
-    store.shelf(SHELF).get_or_insert(&name, &json)?;
+    layouts(store).get_or_insert(&name, &json)?;
     Ok(format!("{name}-{load}"))
 }
 
@@ -25,8 +25,14 @@ pub(crate) fn load_of(reading: &str) -> &str {
     reading.rsplit('-').next().unwrap_or(reading)
 }
 
-pub(super) fn layout(store: &ErrorTable, reading: &str) -> Option<Layout> {
-    serde_json::from_slice(&store.shelf(SHELF).get(reading.split('-').next()?).ok()??).ok()
+/// The name of the layout of a row's file, if it came from one.
+pub fn layout_name(row: &Row) -> Option<&str> {
+    of(row)?.split('-').next()
+}
+
+/// Where a store keeps the layouts of the files that were loaded.
+pub fn layouts(store: &ErrorTable) -> Shelf {
+    store.shelf(SHELF)
 }
 
 /// An id for a load or a run. Later ones sort after earlier ones.

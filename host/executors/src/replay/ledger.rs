@@ -43,6 +43,19 @@ impl Ledger {
         }
         Ok(())
     }
+
+    /// Resolves the rows whose records went through after a policy's edits, which they then keep.
+    fn trace_repairs(&self, part: &Part<'_>) -> Result<()> {
+        let (batch, mut changes) = (part.batch, self.table.replay());
+        for index in batch.repaired(part.records.clone()).filter(|_| self.mode == Mode::Write) {
+            if let Some((row, attempts)) =
+                batch.envelopes[index].row.zip(batch.attempts.get(&index))
+            {
+                changes.repaired(row, attempts);
+            }
+        }
+        Ok(changes.commit().map(drop)?)
+    }
 }
 
 impl Progress for Ledger {
@@ -72,6 +85,7 @@ impl Progress for Ledger {
         let receipts = || part.written().map(|index| self.receipts[index]);
         let rows = part.written().filter_map(|index| part.batch.envelopes[index].row);
         self.own.sent.extend(receipts());
+        self.trace_repairs(part)?;
         // A record waits in one row only, and a worker could not remember all that it ever sent.
         if part.batch.kind == Kind::Due {
             return Ok(self.own_rows.resolve(rows).map(drop)?);

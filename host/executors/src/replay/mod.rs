@@ -7,9 +7,11 @@
 mod correction;
 mod due;
 mod existing;
+mod fix;
 mod heads;
 mod history;
 mod ledger;
+mod mend;
 mod options;
 mod order;
 mod reader;
@@ -17,27 +19,38 @@ mod receipts;
 mod report;
 mod reread;
 
-use remand::{Engine, Status};
+use remand::{Engine, RowId, Status};
 
 pub use correction::Correction;
 pub(crate) use due::Due;
+pub use fix::{Fix, Op};
 pub use options::ReplayOptions;
 pub(crate) use receipts::DEAD_LETTERS;
-pub use report::Replayed;
+pub use report::{FailedAgain, Replayed};
 
 use self::existing::{ExistingKeys, pass_over_deleted};
 use self::heads::Heads;
 use self::history::History;
 use self::ledger::Ledger;
+use self::mend::Mender;
 use self::reader::RowReader;
 use self::receipts::Receipts;
 use crate::delivery::{Counts, Disposition, Earlier, Job, Mode, deliver, job_shelf};
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
 
+/// Hears of each batch's rows before they are sent. Its error ends the replay.
+pub type BeforeBatch<'a> = &'a mut dyn FnMut(&[RowId]) -> Result<()>;
+
 /// Replays the table's open rows, oldest first.
-pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> Result<Replayed> {
+pub fn replay(
+    engine: &Engine,
+    pipeline: &Pipeline,
+    options: ReplayOptions,
+    before_batch: BeforeBatch<'_>,
+) -> Result<Replayed> {
     let (section, errors) = (&pipeline.section, engine.errors());
+    let mender = Mender::new(section, &options)?;
     if options.keep_existing && section.upsert.is_none() {
         let problem = "--keep-existing is for an upsert, and this table's sink has no `key`";
         return Err(Error::Mismatch(problem.into()));
@@ -60,10 +73,10 @@ pub fn replay(engine: &Engine, pipeline: &Pipeline, options: ReplayOptions) -> R
     history.uncommitted = pipeline.uncommitted(&mut job)?.iter().map(|row| row.id).collect();
     let sent_before = history.catch_up(&mut job, &errors, &filter)?;
 
-    let mut reader = RowReader::new(&job, pipeline, errors.rows(&filter), history, options);
+    let mut reader = RowReader::new(&job, pipeline, errors.rows(&filter), history, mender, options);
     reader.report.sent_before = sent_before;
     let mut ledger = Ledger::new(&job, key, own_receipts);
-    let stopped = send(&mut job, &mut reader, &mut ledger).err();
+    let stopped = send(&mut job, &mut reader, &mut ledger, before_batch).err();
     let Counts { read, written, waiting, outdated, .. } = job.counts;
     let (replayed, resolved, failed) = (read, written, read - written - waiting);
     let report =
@@ -90,13 +103,19 @@ pub fn send_due(engine: &Engine, pipeline: &Pipeline, report: &mut Replayed) -> 
     Ok(())
 }
 
-fn send(job: &mut Job<'_>, reader: &mut RowReader<'_>, ledger: &mut Ledger) -> Result<()> {
+fn send(
+    job: &mut Job<'_>,
+    reader: &mut RowReader<'_>,
+    ledger: &mut Ledger,
+    before_batch: BeforeBatch<'_>,
+) -> Result<()> {
     let spares = reader.options.keep_existing;
     // With a version, the sink itself keeps what is newer.
     let upsert = job.section.upsert.as_ref().filter(|upsert| spares || upsert.version.is_none());
     let mut existing = ExistingKeys::new(upsert);
     let mut heads = Heads::read(job)?;
     while let Some(mut batch) = reader.next_batch(job, ledger)? {
+        before_batch(&batch.envelopes.iter().filter_map(|it| it.row).collect::<Vec<_>>())?;
         pass_over_deleted(job, &mut batch)?;
         heads.hold_back(&mut batch, &mut reader.report);
         let keyed = existing.look_up(job, &batch)?;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use remand::{Filter, RowId};
 
 use super::correction::Correction;
+use super::fix::Fix;
 
 /// How to run a replay.
 #[derive(Debug, Default)]
@@ -23,10 +24,18 @@ pub struct ReplayOptions {
     pub resend: bool,
     /// Corrected payloads. With them, only these rows are taken.
     pub edited: Option<HashMap<RowId, Correction>>,
+    /// The columns whose cells count, in an export with a cell for each field. By default they are
+    /// each row's bad columns, and a change in another is refused.
+    pub take: Vec<String>,
+    /// Changes to make to each record. A row keeps the result as its correction.
+    pub fixes: Vec<Fix>,
+    /// Only these rows are taken. They are in order.
+    pub only: Option<Vec<RowId>>,
 }
 
 impl ReplayOptions {
     pub(super) fn is_chosen(&self, row: RowId) -> bool {
         self.edited.as_ref().is_none_or(|edited| edited.contains_key(&row))
+            && self.only.as_ref().is_none_or(|only| only.binary_search(&row).is_ok())
     }
 }

@@ -8,6 +8,7 @@ use remand::{Engine, Row, Rows};
 
 use super::history::History;
 use super::ledger::Ledger;
+use super::mend::Mender;
 use super::options::ReplayOptions;
 use super::order::InSourceOrder;
 use super::receipts::receipt;
@@ -31,6 +32,7 @@ pub(super) struct RowReader<'a> {
     rows: Peekable<InSourceOrder>,
     readback: Readback<'a>,
     rereader: Rereader<'a>,
+    mender: Mender<'a>,
     history: History,
     batch_size: usize,
     started: Instant,
@@ -50,6 +52,7 @@ impl<'a> RowReader<'a> {
         pipeline: &'a Pipeline,
         rows: Rows,
         history: History,
+        mender: Mender<'a>,
         options: ReplayOptions,
     ) -> RowReader<'a> {
         let by_rate = options.rate.map_or(usize::MAX, |rate| (rate / 10.0).ceil() as usize);
@@ -64,6 +67,7 @@ impl<'a> RowReader<'a> {
             started: Instant::now(),
             taken: 0,
             options,
+            mender,
             history,
         }
     }
@@ -95,7 +99,10 @@ impl<'a> RowReader<'a> {
                 match self.find_record(&row) {
                     Ok(Found { from, correction, read_again }) => {
                         let record = match (&correction, &read_again) {
-                            (Some(corrected), _) => Some(Record::Corrected(corrected)),
+                            (Some(corrected), again) => {
+                                let parts = again.as_ref().and_then(|it| it.1.clone());
+                                Some(Record::Corrected(corrected, parts))
+                            }
                             (_, Some((bytes, parts))) => {
                                 Some(Record::ReadAgain(bytes, parts.clone()))
                             }
@@ -131,7 +138,10 @@ impl<'a> RowReader<'a> {
 
     fn find_record(&mut self, row: &Row) -> Result<Found, Skip> {
         let correction = self.options.edited.as_mut().and_then(|all| all.remove(&row.id));
-        let edited = correction.map_or(Ok(None), |correction| correction.of(row))?;
+        let (edited, cells) = match correction {
+            Some(correction) if correction.cells.is_empty() => (correction.of(row)?, Vec::new()),
+            other => (None, other.map(|it| it.cells).unwrap_or_default()),
+        };
         if !has_record(row) {
             return Err("they are failures of the sink, not of a record; dismiss them".into());
         } else if self.history.doubts(row) && !self.options.resend {
@@ -144,7 +154,16 @@ impl<'a> RowReader<'a> {
         let from = self.readback.provenance(row)?;
         let is_missing = edited.is_none() && row.replay_payload().is_none();
         let read_again = is_missing.then(|| self.rereader.read_again(row, from.decoder.layout()));
-        Ok(Found { read_again: read_again.transpose()?, correction: edited, from })
+        let read_again = read_again.transpose()?;
+        let record = edited.as_deref().or(row.replay_payload());
+        let record = record.or(read_again.as_ref().map(|it| &*it.0)).unwrap_or_default();
+        self.report.is_private |= row.redacted;
+        let mended = self.mender.mend(row, &from.decoder, record, &cells)?;
+        let mended = mended.map(|(record, changes)| {
+            self.report.note_changes(changes);
+            record
+        });
+        Ok(Found { read_again, correction: mended.or(edited), from })
     }
 
     fn pace(&self) -> Result<()> {

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use remand::FieldChange;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use super::options::ReplayOptions;
 use crate::delivery::{Batch, Disposition, Skip};
 use crate::error::Error;
+
+const CHANGES_SHOWN: usize = 5;
 
 /// How a replay went. `replayed = resolved + failed + waiting`.
 #[derive(Debug, Default, Serialize)]
@@ -31,23 +34,39 @@ pub struct Replayed {
     pub outdated: u64,
     /// How many failed with each code and first bad column.
     #[serde(serialize_with = "failures")]
-    pub failed_because: BTreeMap<(String, Option<String>), u64>,
+    pub failed_because: BTreeMap<(String, Option<String>), FailedAgain>,
     /// How many were skipped for each reason.
     #[serde(serialize_with = "reasons")]
     pub skipped_because: BTreeMap<String, u64>,
     /// Why it stopped early, if it did.
     #[serde(skip)]
     pub stopped: Option<Error>,
+    /// The first few different changes that fixes or cells made.
+    pub edits: Vec<FieldChange>,
+    /// Whether it has met a redacted row, after which it quotes no record.
+    #[serde(skip)]
+    pub(super) is_private: bool,
+}
+
+/// The rows that failed again in one way.
+#[derive(Debug, Default)]
+pub struct FailedAgain {
+    /// How many.
+    pub rows: u64,
+    /// The message of the first, unless the table is private.
+    pub example: Option<String>,
 }
 
 fn failures<S: Serializer>(
-    failures: &BTreeMap<(String, Option<String>), u64>,
+    failures: &BTreeMap<(String, Option<String>), FailedAgain>,
     to: S,
 ) -> Result<S::Ok, S::Error> {
     to.collect_seq(
         failures
             .iter()
-            .map(|((code, column), rows)| json!({ "code": code, "column": column, "rows": rows })),
+            .map(|((code, column), FailedAgain { rows, example })| {
+ json!({ "code": code, "column": column, "rows": rows, "example": example })
+ }),
     )
 }
 
@@ -71,13 +90,23 @@ impl Replayed {
         use Disposition::{Dropped, Escalated, Recorded};
         let has_failed =
             |at: &usize| matches!(batch.dispositions[*at], Dropped | Recorded(_) | Escalated);
-        for (code, column) in
-            (0..batch.len()).filter(has_failed).filter_map(|at| batch.kind_of_failure(at))
-        {
-            *self
-                .failed_because
-                .entry((code.to_owned(), column.map(str::to_owned)))
-                .or_default() += 1;
+        for at in (0..batch.len()).filter(has_failed) {
+            let Some((code, column)) = batch.kind_of_failure(at) else { continue };
+            let kind = (code.to_owned(), column.map(str::to_owned));
+            let failed = self.failed_because.entry(kind).or_default();
+            if failed.rows == 0 && !self.is_private {
+                failed.example = batch.message(at).map(str::to_owned);
+            }
+            failed.rows += 1;
+        }
+    }
+
+    pub(super) fn note_changes(&mut self, changes: Vec<FieldChange>) {
+        for change in changes {
+            if self.edits.len() < CHANGES_SHOWN && !self.is_private && !self.edits.contains(&change)
+            {
+                self.edits.push(change);
+            }
         }
     }
 

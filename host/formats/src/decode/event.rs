@@ -96,6 +96,20 @@ pub(super) fn of_value<'a>(
     typed(&entries(row)?, schema.as_ref().and_then(|it| it.of(side)), deletes, keys, settings)
 }
 
+/// The object within `record` that holds the columns.
+pub(super) fn row_of<'a>(record: &'a str, settings: &Settings) -> Option<&'a str> {
+    let fields = entries(record).ok()?;
+    let may_be_wrapped = settings.messages == Messages::Kafka || settings.has_change_events();
+    let is_wrapped = may_be_wrapped && is_wrapped(&fields, settings);
+    let inner = if is_wrapped { value_of(&fields, "payload")? } else { record };
+    if !settings.has_change_events() {
+        return Some(inner);
+    }
+    let event = entries(inner).ok()?;
+    let deletes = value_of(&event, "op").and_then(string)? == "d";
+    value_of(&event, if deletes { "before" } else { "after" })
+}
+
 /// The key is an object with the key's columns, or else the value of its only one.
 pub(super) fn of_tombstone<'a>(
     key: &'a [u8],
@@ -139,12 +153,16 @@ fn is_wrapper(fields: &Entries<'_>) -> bool {
         && value_of(fields, "schema").is_some_and(|it| it == "null" || it.starts_with('{'))
 }
 
+fn is_wrapped(fields: &Entries<'_>, settings: &Settings) -> bool {
+    let is_declared = |key| settings.columns.iter().any(|column| column.source_name() == key);
+    is_wrapper(fields) && !(is_declared("schema") && is_declared("payload"))
+}
+
 fn unwrapped<'a>(
     fields: Entries<'a>,
     settings: &Settings,
 ) -> Result<(Entries<'a>, Option<Schema<'a>>), Rejection> {
-    let is_declared = |key| settings.columns.iter().any(|column| column.source_name() == key);
-    if !is_wrapper(&fields) || (is_declared("schema") && is_declared("payload")) {
+    if !is_wrapped(&fields, settings) {
         return Ok((fields, None));
     }
     let [schema, payload] =

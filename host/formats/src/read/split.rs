@@ -1,6 +1,7 @@
 //! Where one CSV record and its fields end, as far as the bytes at hand can tell.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +45,11 @@ impl Field {
 
     pub(crate) fn is_quoted(self, record: &str, quote: Option<u8>) -> bool {
         quote.is_some_and(|quote| record.as_bytes()[..self.start].ends_with(&[quote]))
+    }
+
+    pub(crate) fn with_quotes(self, record: &str, quote: Option<u8>) -> Range<usize> {
+        let quotes = usize::from(self.is_quoted(record, quote));
+        self.start - quotes..self.end + quotes
     }
 
     pub(super) fn lossy(self, record: &[u8], quote: Option<u8>) -> String {

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use remand::RowId;
 use remand_executors::Correction;
+use remand_terminal::restored;
 use serde::Deserialize;
 
-use super::write::BOM;
+use super::write::{BOM, ID, OURS};
 
 /// Why a file is no corrected export.
 #[derive(Debug, thiserror::Error)]
@@ -24,6 +25,9 @@ pub enum BadExport {
     /// This row's payload cannot be decoded.
     #[error("row {0} has bad base64")]
     Base64(RowId),
+    /// A row's id is missing or was changed.
+    #[error("`{0}` is no row's id; leave the column {ID} as it was")]
+    NoId(String),
     /// This row has two corrections.
     #[error("row {0} is there twice")]
     Twice(RowId),
@@ -63,22 +67,45 @@ impl Edited {
 pub fn read_edited(export: &[u8]) -> Result<HashMap<RowId, Correction>, BadExport> {
     let text = str::from_utf8(export.strip_prefix(BOM).unwrap_or(export));
     let text = text.map_err(|_| BadExport::NotUtf8)?;
-    let is_csv = !text.trim_start().starts_with('{');
-    let rows: Vec<Edited> = if is_csv {
-        let delimiter = text.bytes().find(|byte| b",;\t".contains(byte)).unwrap_or(b',');
-        let reader = csv::ReaderBuilder::new().delimiter(delimiter).from_reader(text.as_bytes());
-        reader.into_deserialize().collect::<Result<_, _>>()?
-    } else {
-        serde_json::Deserializer::from_str(text).into_iter().collect::<Result<_, _>>()?
+    let delimiter = text.bytes().find(|byte| b",;\t".contains(byte)).unwrap_or(b',');
+    let mut csv = csv::ReaderBuilder::new().delimiter(delimiter).from_reader(text.as_bytes());
+    let of_payloads = |rows: Vec<Edited>, is_csv| {
+        let with_id = |row: Edited| (row.id, row.correction(is_csv));
+        let decoded =
+            |(id, it): (_, Result<_, _>)| Ok((id, it.map_err(|_| BadExport::Base64(id))?));
+        rows.into_iter().map(with_id).map(decoded).collect::<Result<Vec<_>, BadExport>>()
     };
-
+    let rows = if text.trim_start().starts_with('{') {
+        let rows = serde_json::Deserializer::from_str(text).into_iter();
+        of_payloads(rows.collect::<Result<_, _>>()?, false)?
+    } else if csv.headers()?.iter().any(|name| name == ID) {
+        of_fields(csv)?
+    } else {
+        of_payloads(csv.into_deserialize().collect::<Result<_, _>>()?, true)?
+    };
     let mut corrections = HashMap::new();
-    for row in rows {
-        let id = row.id;
-        let correction = row.correction(is_csv).map_err(|_| BadExport::Base64(id))?;
+    for (id, correction) in rows {
         if corrections.insert(id, correction).is_some() {
             return Err(BadExport::Twice(id));
         }
     }
     Ok(corrections)
+}
+
+fn of_fields(mut csv: csv::Reader<&[u8]>) -> Result<Vec<(RowId, Correction)>, BadExport> {
+    let (header, mut rows) = (csv.headers()?.clone(), Vec::new());
+    for record in csv.into_records() {
+        let record = record?;
+        // A spreadsheet saves the rows and columns that were once in use.
+        if record.iter().all(str::is_empty) {
+            continue;
+        }
+        let cells = || header.iter().zip(&record).filter(|(name, _)| !name.is_empty());
+        let id = cells().find(|(name, _)| *name == ID).map_or("", |(_, id)| id);
+        let id = id.trim().parse().map_err(|_| BadExport::NoId(id.to_owned()))?;
+        let fields = cells().filter(|(name, _)| !name.starts_with(OURS));
+        let fields = fields.map(|(name, cell)| (restored(name), cell.to_owned()));
+        rows.push((id, Correction::of_cells(fields.collect())));
+    }
+    Ok(rows)
 }

@@ -1,24 +1,27 @@
 //! The calls that open an engine: load, consume, replay and forward.
 
-mod ended;
+mod replay;
 mod request;
 mod session;
 mod tally;
 
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use remand::{Config, Filter, Status};
-use remand_executors::{Loaded, Pipeline, ReplayOptions, Replayed, Watcher};
+use parking_lot::Mutex;
+use remand::Config;
+use remand_executors::{Fleet, Loaded, Pipeline, Watcher};
 
-pub use ended::Ended;
-pub use request::{ConsumeRequest, LoadRequest};
-pub use session::{Supervisor, SupervisorError};
-pub use tally::{Recorded, Tally};
+pub use request::{ConsumeRequest, LoadRequest, ReplayRequest};
+pub use tally::{Recorded, RunCause, Tally};
 
-use self::session::Session;
+use self::session::{FORWARD_PATIENCE, Session};
 use self::tally::Baseline;
 use crate::error::{Error, Result};
+use crate::fleet::{Deputy, OnDuty};
 use crate::service::Service;
+use crate::supervisor::{Ended, Supervisor};
 
 impl Service {
     /// Loads files, handing bad records to the table's policy.
@@ -28,18 +31,27 @@ impl Service {
         mut watcher: impl Watcher,
         supervisor: &mut dyn Supervisor,
     ) -> Result<Ended<Tally>> {
-        let LoadRequest { table, files, options, with_causes } = request;
+        let LoadRequest { table, files, options } = request;
         let (config, pipeline) = self.configure(table, table)?;
-        let session = Session::open(&config, supervisor)?;
+        let mut session = Session::open(&config, supervisor)?;
         let baseline = Baseline::take(&session.engine, &config, table)?;
+        // A load of a pipe may run for days, as a worker does.
+        let is_worker = files.iter().all(|file| file == Path::new("-"));
+        let _invitation = is_worker.then(|| self.invite_replays(&pipeline));
+        let on_duty =
+            is_worker.then(|| self.put_deputy_on_duty(&session, &config, table)).transpose()?;
         let Loaded { counts, result } =
             remand_executors::load(&session.engine, &pipeline, files, options, &mut watcher)?;
         // It has nothing more to hear, and forwarding may yet take a while.
-        drop(watcher);
-        match result.map_err(Error::from) {
+        drop((watcher, on_duty));
+        let ended = match result.map_err(Error::from) {
             Err(error) if counts.is_untouched() && !error.is_deliberate() => Err(error),
-            result => baseline.tally(counts, result.err(), with_causes),
+            result => baseline.tally(counts, result.err()),
+        }?;
+        if !is_worker {
+            self.see_to_fleet(&mut session, &config, &pipeline)?;
         }
+        Ok(ended)
     }
 
     /// Works on a table's stream until it is stopped.
@@ -48,61 +60,41 @@ impl Service {
         request: ConsumeRequest<'_>,
         supervisor: &mut dyn Supervisor,
     ) -> Result<Ended<Tally>> {
-        let ConsumeRequest { table, worker, job, until_idle, with_causes } = request;
+        let ConsumeRequest { table, worker, job, until_idle } = request;
         let (config, pipeline) = self.configure(table, worker.unwrap_or(table))?;
         let session = Session::open(&config, supervisor)?;
         let baseline = Baseline::take(&session.engine, &config, table)?;
+        let _on_duty = self.put_deputy_on_duty(&session, &config, table)?;
         let Loaded { counts, result } =
             remand_executors::consume(&session.engine, &pipeline, job, until_idle)?;
-        baseline.tally(counts, result.err().map(Error::from), with_causes)
+        baseline.tally(counts, result.err().map(Error::from))
     }
 
-    /// Sends the table's open rows through today's config and policy into its sink. Any
-    /// table or status in the options' filter is passed over.
-    pub fn replay(
-        &self,
-        table: &str,
-        options: ReplayOptions,
-        supervisor: &mut dyn Supervisor,
-    ) -> Result<Ended<Replayed>> {
-        let (mut config, pipeline) = self.configure(table, table)?;
-        // A stream's worker may have the table's name, and a replay makes no rows of its own.
-        if pipeline.has_stream() && self.is_running(table)? {
-            config.store.writer += "-replay";
-        }
-        let session = Session::open(&config, supervisor)?;
-        let mut report = remand_executors::replay(&session.engine, &pipeline, options)?;
-        Ok(Ended { error: report.stopped.take().map(Error::from), report })
-    }
-
-    /// Sends the table's waiting rows that are due. A running writer sends its own.
-    pub fn send_due(
-        &self,
-        table: &str,
-        supervisor: &mut dyn Supervisor,
-    ) -> Result<Ended<Replayed>> {
-        Pipeline::open(&self.config, table)?;
-        let (errors, mut report) = (self.errors()?, Replayed::default());
-        let waiting = Filter::new().table(table).status(Status::Waiting);
-        for writer in errors.status()? {
-            let (name, rows) =
-                (&writer.writer, errors.of_writer(&writer.writer).summary(&waiting)?.rows);
-            if rows > 0 && writer.pid.is_some() {
-                report.skip_many(
-                    rows,
-                    format!("they wait in `{name}`, which is running and sends them itself"),
-                );
-            } else if rows > 0 && report.stopped.is_none() {
-                let (config, pipeline) = self.configure(table, name)?;
-                let session = Session::open(&config, supervisor)?;
-                remand_executors::send_due(&session.engine, &pipeline, &mut report)?;
+    /// For the writers that are not running, sends their unforwarded rows and sees to the fleet's
+    /// actions. Returns how many rows it sent.
+    pub fn forward(&self, supervisor: &mut dyn Supervisor) -> Result<u64> {
+        let forwarded = self.forward_idle_writers(supervisor)?;
+        let idle = self.errors()?.status()?.into_iter().filter(|it| it.pid.is_none());
+        let lookout = Fleet::new(&self.config, None)?.map(Mutex::new).map(Arc::new);
+        let mut has_acted = false;
+        for writer in idle {
+            if let Some(mut deputy) =
+                Deputy::new(self, None, lookout.clone(), Some(&writer.writer), Vec::new())?
+            {
+                has_acted |= deputy.make_a_round(supervisor)?;
             }
         }
-        Ok(Ended { error: report.stopped.take().map(Error::from), report })
+        let changes = if has_acted { self.forward_idle_writers(supervisor)? } else { 0 };
+        // Rows can be forwarded whatever is wrong with a `[load]` section.
+        let pipelines = Pipeline::all(&self.config).unwrap_or_default();
+        let tables = pipelines.iter().map(|it| it.table().to_owned()).collect();
+        if let Some(mut deputy) = Deputy::new(self, None, lookout, None, tables)? {
+            deputy.make_a_round(supervisor)?;
+        }
+        Ok(forwarded + changes)
     }
 
-    /// Sends the unforwarded rows of writers that are not running, and returns how many.
-    pub fn forward(&self, supervisor: &mut dyn Supervisor) -> Result<u64> {
+    fn forward_idle_writers(&self, supervisor: &mut dyn Supervisor) -> Result<u64> {
         let mut config = self.config.clone();
         if config.store.forward.is_none() {
             let problem = "is not set, so there is nowhere to forward to";
@@ -129,7 +121,41 @@ impl Service {
         Ok((config, pipeline))
     }
 
-    fn is_running(&self, writer: &str) -> Result<bool> {
-        Ok(self.errors()?.of_writer(writer).status()?.iter().any(|it| it.pid.is_some()))
+    /// Sees to the fleet's actions for as long as it lives.
+    fn put_deputy_on_duty(
+        &self,
+        session: &Session<'_>,
+        config: &Config,
+        table: &str,
+    ) -> Result<Option<OnDuty>> {
+        let (engine, writer) = (&session.engine, &config.store.writer);
+        let deputy = Deputy::new(
+            self,
+            Some(engine),
+            session.fleet.clone(),
+            Some(writer),
+            vec![table.to_owned()],
+        )?;
+        let started = deputy.map(|deputy| OnDuty::start(deputy, engine)).transpose();
+        started.map_err(|cause| Error::Environment(format!("cannot start a thread: {cause}")))
+    }
+
+    /// Once a load has read its files, and only if the fleet's table is there to take its rows.
+    fn see_to_fleet(
+        &self,
+        session: &mut Session<'_>,
+        config: &Config,
+        pipeline: &Pipeline,
+    ) -> Result<()> {
+        if config.store.forward.is_none() || session.engine.is_shutting_down() {
+            return Ok(());
+        }
+        session.unsent = session.finish_forwarding(FORWARD_PATIENCE).err();
+        if session.unsent.is_none() {
+            let _invitation = self.invite_replays(pipeline);
+            drop(self.put_deputy_on_duty(session, config, pipeline.table())?);
+            session.start_forwarding(config)?;
+        }
+        Ok(())
     }
 }

@@ -1,9 +1,9 @@
-//! What a load or a worker is asked to do.
+//! What a load, a worker or a replay is asked to do.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use remand_executors::LoadOptions;
+use remand_executors::{LoadOptions, ReplayOptions, Selection};
 
 /// Files to load into a table's sink.
 #[derive(Debug, Default)]
@@ -14,8 +14,6 @@ pub struct LoadRequest<'a> {
     pub files: &'a [PathBuf],
     /// How to load them.
     pub options: LoadOptions<'a>,
-    /// Count the run's error rows by cause once it ends, which takes a pass over their index.
-    pub with_causes: bool,
 }
 
 /// A stream to work on.
@@ -29,6 +27,17 @@ pub struct ConsumeRequest<'a> {
     pub job: &'a str,
     /// End once it has caught up, and nothing has come for this long.
     pub until_idle: Option<Duration>,
-    /// As in a [`LoadRequest`].
-    pub with_causes: bool,
+}
+
+/// Open rows to send again.
+#[derive(Debug, Default)]
+pub struct ReplayRequest<'a> {
+    /// A table with a `[load]` section.
+    pub table: &'a str,
+    /// It takes the place of the options' filter. Its own table and status are passed over.
+    pub selection: Selection,
+    /// How to send them.
+    pub options: ReplayOptions,
+    /// Who asks, for the history.
+    pub by: &'a str,
 }

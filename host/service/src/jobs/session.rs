@@ -1,47 +1,44 @@
 //! What surrounds every call that writes: the engine, its socket, forwarding, and the caller.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use remand::{Config, Engine, Forwarder};
+use remand_executors::Fleet;
 
 use crate::error::{Error, Result};
+use crate::supervisor::Supervisor;
 
-const FORWARD_PATIENCE: Duration = Duration::from_secs(30);
-
-/// Why a [`Supervisor`] cannot do its part. The call ends with [`Error::Supervisor`].
-pub type SupervisorError = Box<dyn std::error::Error + Send + Sync>;
-
-/// The caller's part in a job. Its methods are called in this order for each engine that the job
-/// opens, on the caller's thread.
-pub trait Supervisor {
-    /// The request fits the config, and the engine is about to open. A metrics recorder must be
-    /// installed by now.
-    fn opening(&mut self) -> std::result::Result<(), SupervisorError>;
-
-    /// The engine is open, and no other process can reach it yet. Keep a clone of it to stop the
-    /// job with [`Engine::shutdown`], or to reload its config, from any thread.
-    fn opened(&mut self, engine: &Engine) -> std::result::Result<(), SupervisorError>;
-
-    /// Follows every `opened`, however the job ends. Drop the clone, which keeps the store open.
-    /// If rows are left for the next run to forward, `unsent` says why.
-    fn closing(&mut self, unsent: Option<remand::Error>);
-}
+pub(super) const FORWARD_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Session<'a> {
     pub(super) engine: Engine,
+    /// The one connection that it keeps to the fleet's table.
+    pub(super) fleet: Option<Arc<Mutex<Fleet>>>,
     forwarder: Option<Forwarder>,
-    supervisor: &'a mut dyn Supervisor,
+    /// Why an earlier forwarder of this session left rows behind.
+    pub(super) unsent: Option<remand::Error>,
+    pub(super) supervisor: &'a mut dyn Supervisor,
 }
 
 impl<'a> Session<'a> {
     pub(super) fn open(config: &Config, supervisor: &'a mut dyn Supervisor) -> Result<Session<'a>> {
         supervisor.opening().map_err(Error::Supervisor)?;
         let engine = Engine::open(config.clone())?;
-        let mut session = Session { engine, forwarder: None, supervisor };
+        let mut session =
+            Session { engine, fleet: None, forwarder: None, unsent: None, supervisor };
         session.supervisor.opened(&session.engine).map_err(Error::Supervisor)?;
         session.engine.serve()?;
-        session.forwarder = remand_executors::forward(&session.engine, config)?;
+        session.fleet = Fleet::new(config, Some(&session.engine))?.map(Mutex::new).map(Arc::new);
+        session.start_forwarding(config)?;
         Ok(session)
+    }
+
+    pub(super) fn start_forwarding(&mut self, config: &Config) -> Result<()> {
+        let start = |fleet| remand_executors::forward(&self.engine, config, fleet);
+        self.forwarder = self.fleet.clone().map(start).transpose()?;
+        Ok(())
     }
 
     pub(super) fn finish_forwarding(
@@ -54,7 +51,7 @@ impl<'a> Session<'a> {
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        let unsent = self.finish_forwarding(FORWARD_PATIENCE).err();
+        let unsent = self.finish_forwarding(FORWARD_PATIENCE).err().or(self.unsent.take());
         self.supervisor.closing(unsent);
     }
 }

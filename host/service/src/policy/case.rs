@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use remand::{
-    Class, Context, Decision, DecisionKind, Failure, Origin, Policy, Row, Severity, Trial,
+    Class, Context, Decision, DecisionKind, Failure, FieldChange, Origin, Policy, Row, Severity,
+    Trial,
 };
 use serde::{Deserialize, Serialize};
 
@@ -111,6 +112,12 @@ impl Case {
             expect_edits: None,
             expect_payload: None,
         }
+    }
+
+    pub(super) fn changes(&self, decision: &Decision) -> Vec<FieldChange> {
+        let failure = Failure::new(self.class, &self.code, "");
+        let failure = self.columns.iter().fold(failure, |it, bad| it.column(&bad.name, &bad.value));
+        FieldChange::all(&failure, decision)
     }
 
     pub(super) fn try_on(

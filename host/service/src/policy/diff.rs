@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use remand::{Decision, Fault, Filter, Policy, Row, RowId};
+use remand::{FieldChange, Policy, Row, RowId, Trial};
+use remand_executors::Selection;
 use serde::Serialize;
 
 use super::candidate::{Candidate, conclusive};
-use super::effect::effect;
 use crate::error::Result;
+use crate::reading::Order;
 use crate::service::Service;
 use crate::text::place;
 
@@ -52,16 +53,24 @@ pub struct Example {
     pub place: String,
     /// Its message.
     pub message: String,
+    /// What the candidate would change in its record.
+    pub edits: Vec<FieldChange>,
 }
 
 impl Service {
     /// Puts the table's matching rows to its policy and to `candidate`, under the same limits.
-    pub fn diff_policy(&self, table: &str, candidate: &Candidate, filter: &Filter) -> Result<Diff> {
+    pub fn diff_policy(
+        &self,
+        table: &str,
+        candidate: &Candidate,
+        selection: &Selection,
+    ) -> Result<Diff> {
         let current = Policy::open(&self.config, table)?;
         let candidate = candidate.open(&self.config, table)?;
 
         let (mut diff, mut changes) = (Diff::default(), BTreeMap::new());
-        for row in self.list(&filter.clone().table(table), None)? {
+        let selection = Selection { table: Some(table.to_owned()), ..selection.clone() };
+        for row in self.list(&selection, Order::Oldest)? {
             let row = row?;
             // It has only waited behind another.
             if row.attempts == 0 {
@@ -70,15 +79,15 @@ impl Service {
             let (before, after) = (decide(&current, &row)?, decide(&candidate, &row)?);
             diff.compared += 1;
             diff.incomplete += u64::from(row.truncated || row.redacted);
-            if before == after {
+            if before.decision == after.decision {
                 continue;
             }
             diff.changed += 1;
-            let key = (effect(&before), effect(&after), row.code.clone());
+            let key = (before.effect(), after.effect(), row.code.clone());
             let (count, examples) = changes.entry(key).or_insert((0, Vec::new()));
             *count += 1;
             if examples.len() < EXAMPLES {
-                examples.push(Example { id: row.id, place: place(&row), message: row.message });
+                examples.push(Example::new(row, &after));
             }
         }
         for ((from, to, code), (count, examples)) in changes {
@@ -89,8 +98,16 @@ impl Service {
     }
 }
 
+impl Example {
+    pub(super) fn new(row: Row, trial: &Trial) -> Example {
+        let edits = trial.decision.iter().flat_map(|it| FieldChange::all(&row.failure(), it));
+        Example { id: row.id, place: place(&row), edits: edits.collect(), message: row.message }
+    }
+}
+
 /// Without its reason, which changes nothing that the host does.
-fn decide(policy: &Policy, row: &Row) -> Result<std::result::Result<Decision, Fault>> {
-    let trial = conclusive(policy.trial(&row.failure(), &row.context()))?;
-    Ok(trial.decision.map(|decision| decision.because("")))
+pub(super) fn decide(policy: &Policy, row: &Row) -> Result<Trial> {
+    let mut trial = conclusive(policy.trial(&row.failure(), &row.context()))?;
+    trial.decision = trial.decision.map(|decision| decision.because(""));
+    Ok(trial)
 }

@@ -4,14 +4,17 @@ mod candidate;
 mod case;
 mod compile;
 mod diff;
-mod effect;
 mod module;
+mod rule;
 mod scaffold;
+mod shadow;
 mod test;
 
 pub use candidate::Candidate;
 pub(crate) use case::Case;
 pub use compile::{NotCompiled, compile_policy};
 pub use diff::{Change, Diff, Example};
+pub use module::Inspected;
+pub use rule::Rule;
 pub use scaffold::new_policy;
 pub use test::Tested;

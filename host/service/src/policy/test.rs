@@ -4,12 +4,11 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use remand::{Isolation, Trial};
+use remand::{FieldChange, Isolation, Trial};
 use serde::Serialize;
 
 use super::candidate::{Candidate, conclusive};
 use super::case::Case;
-use super::effect::effect;
 use crate::error::{Error, Result};
 use crate::service::Service;
 
@@ -24,6 +23,8 @@ pub struct Tested {
     pub passed: bool,
     /// What the policy said, in a few words.
     pub decision: String,
+    /// What it would change in the record.
+    pub edits: Vec<FieldChange>,
     /// The fault, or the first expectation that was missed.
     pub problem: Option<String>,
     /// What a fresh instance said, where that differs from the reused one.
@@ -76,13 +77,15 @@ impl Tested {
             Ok(decision) => case.mismatch(decision),
             Err(fault) => Some(fault.to_string()),
         };
+        let edits = reused.decision.iter().flat_map(|it| case.changes(it)).collect();
         Tested {
             line,
             name: case.name.unwrap_or(case.code),
             passed: problem.is_none(),
-            decision: effect(&reused.decision),
+            decision: reused.effect(),
+            edits,
             problem,
-            fresh_decision: (fresh.decision != reused.decision).then(|| effect(&fresh.decision)),
+            fresh_decision: (fresh.decision != reused.decision).then(|| fresh.effect()),
             fuel: reused.fuel,
             logs: reused.logs,
         }

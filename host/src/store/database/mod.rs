@@ -8,6 +8,7 @@ mod amend;
 mod due;
 mod outbox;
 mod read;
+mod reindex;
 mod remove;
 mod room;
 mod waiting;
@@ -70,6 +71,8 @@ pub(super) struct Database {
     chapters: Vec<u128>,
     synced_commits: u64,
     has_appended: bool,
+    /// Whether every digest is known to have its causes.
+    has_all_causes: bool,
     /// The file's size after the last compaction, which another would not better.
     compacted_bytes: u64,
     /// The size of the rows that were removed or rewritten since the file last shrank.
@@ -142,6 +145,7 @@ impl Database {
             chapters,
             synced_commits,
             has_appended: false,
+            has_all_causes: false,
             compacted_bytes: 0,
             dead_bytes: 0,
             compaction: None,

@@ -6,8 +6,12 @@ use std::os::unix::net::UnixStream;
 use super::protocol::Protocol;
 use super::{address, message};
 use crate::error::{Error, Result};
+use crate::store::digest::Digest;
 use crate::store::directory::WriterDir;
+use crate::store::id::IdRange;
 use crate::store::lock::{self, PATIENCE};
+use crate::store::pack::Pack;
+use crate::store::query::Query;
 use crate::store::request::{Request, Response};
 
 pub(in crate::store) struct Client {
@@ -37,6 +41,46 @@ impl Client {
         dir: &WriterDir,
         request: &Request,
     ) -> Option<Result<Response>> {
+        match request {
+            Request::Page { query, allowance } if self.cannot_apply(query) => {
+                let sifted = self.sift(dir, query, *allowance)?;
+                Some(sifted.map(|(rows, rest)| Response::Page { rows, rest }))
+            }
+            Request::Count { query } if self.cannot_apply(query) => {
+                Some(self.sift(dir, query, u64::MAX)?.and_then(|(rows, rest)| {
+                    let digest = Digest::of(&rows).map_err(|it| Error::damaged(&dir.path, it))?;
+                    Ok(Response::Count { digest, rest })
+                }))
+            }
+            _ => self.relay(dir, request),
+        }
+    }
+
+    /// Release 0.1.0 knows neither causes nor search.
+    fn cannot_apply(&self, query: &Query) -> bool {
+        self.protocol == Protocol::V1
+            && (query.by_cause || !query.fingerprints.is_empty() || !query.texts.is_empty())
+    }
+
+    /// Asks for a page under the other conditions, and applies those two here.
+    fn sift(
+        &mut self,
+        dir: &WriterDir,
+        query: &Query,
+        allowance: u64,
+    ) -> Option<Result<(Pack, IdRange)>> {
+        let (fingerprints, texts, by_cause) = Default::default();
+        let wider = Query { fingerprints, texts, by_cause, ..query.clone() };
+        Some(self.relay(dir, &Request::Page { query: wider, allowance })?.and_then(|response| {
+            let Response::Page { rows, rest } = response else {
+                return Err(Error::damaged(&dir.path, "its owner gave a wrong answer"));
+            };
+            let (matching, _) = query.split(&rows).map_err(|it| Error::damaged(&dir.path, it))?;
+            Ok((matching, rest))
+        }))
+    }
+
+    fn relay(&mut self, dir: &WriterDir, request: &Request) -> Option<Result<Response>> {
         let body = match self.protocol.encode_request(request) {
             Ok(body) => body,
             Err(refusal) => return Some(Err(refusal.into_error(dir))),

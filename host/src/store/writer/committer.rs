@@ -38,6 +38,7 @@ pub(super) fn run(shared: &Shared) {
 fn commit_until_closed(shared: &Shared) -> Result<()> {
     let stored_bytes = || metrics::gauge!("remand_store_bytes");
     let (mut next_tick, mut next_expiry) = (Instant::now() + TICK, Instant::now() + EXPIRE_EVERY);
+    let mut next_save = next_tick;
     // Chores go a step in each round, so that no row waits for the whole of one.
     let mut has_chores = true;
     loop {
@@ -68,6 +69,10 @@ fn commit_until_closed(shared: &Shared) -> Result<()> {
             Ok(())
         })?;
         announce_progress(shared);
+        if round.is_last || now >= next_save {
+            shared.disagreements.save(&shared.dir.path);
+            next_save = now + TICK;
+        }
         if round.is_last {
             return Ok(());
         }

@@ -26,6 +26,7 @@ use super::request::Access;
 use super::socket::Server;
 use super::{Change, Digest, Entry, Outbox, Owner, Pack, Query, Request, Response, StoreDir};
 use crate::error::{AtPath, Error, Result};
+use crate::shadow::Disagreements;
 use crate::{StoreConfig, WhenFull};
 
 /// With more than this queued, writers wait for the committer.
@@ -67,6 +68,7 @@ pub(super) struct Shared {
     progress_for_threads: Condvar,
     progress_for_tasks: Notify,
     owner: OnceLock<Weak<dyn Owner>>,
+    disagreements: Arc<Disagreements>,
 }
 
 struct Queue {
@@ -114,6 +116,7 @@ impl Writer {
             failure: None,
         };
         let shared = Arc::new(Shared {
+            disagreements: Arc::new(Disagreements::read(&dir.path)),
             dir,
             database: Mutex::new(Some(database)),
             queue: Mutex::new(queue),
@@ -145,13 +148,33 @@ impl Writer {
     /// Queues a row, and returns its id.
     pub(crate) fn append(&self, entry: &Entry<'_>) -> Result<(u128, Wait)> {
         let now = now_millis();
+        self.enqueue(entry, |ids| Ok(ids.next(now)))
+    }
+
+    /// Queues a row under an id that another writer gave it.
+    pub(crate) fn import(&self, id: u128, entry: &Entry<'_>) -> Result<Wait> {
+        let queued = self.enqueue(entry, |ids| match std::mem::replace(&mut ids.last, id) < id {
+            true => Ok(id),
+            false => {
+                Err(Error::mismatch("a row to import must be newer than all of this writer's"))
+            }
+        });
+        queued.map(|(_, wait)| wait)
+    }
+
+    #[inline]
+    fn enqueue(
+        &self,
+        entry: &Entry<'_>,
+        next_id: impl FnOnce(&mut Ids) -> Result<u128>,
+    ) -> Result<(u128, Wait)> {
         let queue = &mut *self.shared.queue.lock();
         if let Some(failure) = &queue.failure {
             return Err(failure.clone());
         }
         // A refused row must leave no trace: a mark may only name what the store has.
         let mut ids = queue.ids.clone();
-        let id = ids.next(now);
+        let id = next_id(&mut ids)?;
         let held = match queue.config.when_full {
             WhenFull::Stop => queue.stored_bytes + queue.queued_bytes,
             WhenFull::Evict => queue.stored_bytes.min(queue.retained_bytes),
@@ -243,6 +266,10 @@ impl Writer {
             })?);
         }
         Ok(())
+    }
+
+    pub(crate) fn disagreements(&self) -> Arc<Disagreements> {
+        Arc::clone(&self.shared.disagreements)
     }
 
     pub(crate) fn name(&self) -> &str {

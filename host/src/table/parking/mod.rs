@@ -123,7 +123,7 @@ impl Parking {
 
     /// Notes that the record of a [due](Self::due) row has reached its sink.
     pub fn succeeded(&mut self, row: RowId) {
-        self.of_waiting.insert(row, Change::Resolve { replayed: false });
+        self.of_waiting.insert(row, Change::Resolve { replayed: false, repair: None });
     }
 
     /// Forgets what has been noted since the last commit about rows that `keep` refuses.

@@ -89,6 +89,7 @@ impl Parking {
         let Some(Ok(entry)) = entry else {
             return Err(Error::mismatch("this record's last outcome was no retry that parks"));
         };
+        let entry = Entry { repair: attempts.repair.clone(), ..entry };
         self.store(key, entry, ticket.and_then(|ticket| ticket.row))
     }
 

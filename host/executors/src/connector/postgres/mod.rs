@@ -4,5 +4,5 @@ mod connection;
 mod fleet;
 mod sink;
 
-pub use fleet::{check_forward, forward};
+pub use fleet::{Asked, Fleet, Note, Part, check_forward, forward};
 pub(crate) use sink::PostgresSettings;

@@ -3,6 +3,7 @@
 mod cell;
 
 use remand::Row;
+use remand_terminal::defused;
 
 use self::cell::Cell;
 use crate::delivery::Skip;
@@ -19,6 +20,8 @@ pub struct Correction {
     payload: Option<Payload>,
     edited_payload: Option<Vec<u8>>,
     is_whole: bool,
+    /// Columns and their cells, in place of a payload.
+    pub(super) cells: Vec<(String, String)>,
 }
 
 #[derive(Debug)]
@@ -31,7 +34,22 @@ impl Correction {
     /// The payload and an earlier correction, changed or not, and whether the export says that this
     /// is all of the record.
     pub fn new(payload: Option<Vec<u8>>, edited_payload: Option<Vec<u8>>, is_whole: bool) -> Self {
-        Correction { payload: payload.map(Payload::Exact), edited_payload, is_whole }
+        let payload = payload.map(Payload::Exact);
+        Correction { payload, edited_payload, is_whole, cells: Vec::new() }
+    }
+
+    /// From an export with a cell for each field: the name and the cell of each column.
+    pub fn of_cells(cells: Vec<(String, String)>) -> Self {
+        Correction { cells, ..Correction::new(None, None, false) }
+    }
+
+    /// One field's cell in such an export. Null is an empty one.
+    pub fn field_cell(value: Option<&str>) -> String {
+        let value = value.unwrap_or_default();
+        match Cell::of(value.as_bytes()) {
+            Cell::Text(text) => text,
+            Cell::Base64(_) => defused(&value.replace('\0', "\\0")),
+        }
     }
 
     /// A row's `whole`, `payload` and `payload_base64` in a CSV export. The payload is what a replay
@@ -76,6 +94,17 @@ impl Correction {
             _ => Err(NOT_WHOLE.into()),
         }
     }
+}
+
+/// The value in a field's cell that has come back, unless it is still the `exported` one.
+pub(super) fn changed_cell(cell: &str, exported: Option<&str>) -> Result<Option<String>, Skip> {
+    let (old, new) = (exported.unwrap_or_default().as_bytes(), Cell::Text(cell.to_owned()));
+    if cell == Correction::field_cell(exported) {
+        return Ok(None);
+    } else if new.looks_cut_from(&Cell::of(old)) {
+        return Err(CUT_CELL.into());
+    }
+    Ok(new.record(&[old]).filter(|it| it != old).and_then(|it| String::from_utf8(it).ok()))
 }
 
 /// What an export of the row can have held, the latest first.

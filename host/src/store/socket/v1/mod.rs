@@ -112,6 +112,7 @@ fn freeze_query(query: Query) -> Result<frozen::Query, Unknown> {
         from_position,
         newest_first,
         fingerprints,
+        texts,
         by_cause,
         spares_waiting: _,
         partition: _,
@@ -119,6 +120,8 @@ fn freeze_query(query: Query) -> Result<frozen::Query, Unknown> {
     } = query;
     if !operators.is_empty() {
         return Err("it cannot choose rows by operator");
+    } else if !texts.is_empty() {
+        return Err("it cannot search");
     } else if by_cause || !fingerprints.is_empty() {
         return Err("it does not know causes");
     }
@@ -164,7 +167,7 @@ fn thaw_query(query: frozen::Query) -> Query {
 
 fn freeze(change: Change) -> Result<frozen::Change, Unknown> {
     Ok(match change {
-        Change::Resolve { replayed } => frozen::Change::Resolve { replayed },
+        Change::Resolve { replayed, repair: _ } => frozen::Change::Resolve { replayed },
         Change::Dismiss { note } => frozen::Change::Dismiss { note },
         Change::Correct { payload } => frozen::Change::Correct { payload },
         Change::FailAgain { entry, dropped } => frozen::Change::FailAgain { entry, dropped },
@@ -178,7 +181,7 @@ fn freeze(change: Change) -> Result<frozen::Change, Unknown> {
 
 fn thaw(change: frozen::Change) -> Change {
     match change {
-        frozen::Change::Resolve { replayed } => Change::Resolve { replayed },
+        frozen::Change::Resolve { replayed } => Change::Resolve { replayed, repair: None },
         frozen::Change::Dismiss { note } => Change::Dismiss { note },
         frozen::Change::Correct { payload } => Change::Correct { payload },
         frozen::Change::FailAgain { entry, dropped } => Change::FailAgain { entry, dropped },

@@ -7,8 +7,8 @@ use tokio_postgres::Client;
 use tokio_postgres::types::{ToSql, Type};
 
 use super::document::{Document, Form, record_key};
-use super::schema;
-use crate::connector::postgres::connection::{self, TableName};
+use super::schema::{self, Schema};
+use crate::connector::postgres::connection;
 use crate::delivery::{SinkError, SinkFailure};
 use crate::error::Error;
 
@@ -29,7 +29,7 @@ type Keyed<'a> = (String, &'a Row);
 
 pub(super) struct Delivery<'a> {
     pub(super) client: &'a Client,
-    pub(super) table: &'a TableName,
+    pub(super) schema: &'a Schema,
     pub(super) writer: &'a str,
 }
 
@@ -47,7 +47,7 @@ impl Delivery<'_> {
             return Ok(());
         }
         self.begin().await?;
-        let delete = format!("DELETE FROM {} WHERE id = ANY ($1::uuid[])", self.table);
+        let delete = format!("DELETE FROM {} WHERE id = ANY ($1::uuid[])", self.schema.table);
         let mut pending = vec![ids];
         while let Some(ids) = pending.pop() {
             let texts: Vec<String> = ids.iter().map(RowId::to_string).collect();
@@ -83,7 +83,7 @@ impl Delivery<'_> {
             let form = self.store_in_any_form(key, row).await?;
             // Then the fault is no row's, and they all wait until it is mended.
             if form.is_none() && !table_works {
-                let (table, id, cause) = (self.table, row.id, cause(&refusal));
+                let (table, id, cause) = (&self.schema.table, row.id, cause(&refusal));
                 let message = format!("{table} takes no row, such as {id}: {cause}");
                 return Err(Error::Environment(message).into());
             }
@@ -97,7 +97,7 @@ impl Delivery<'_> {
 
     async fn begin(&self) -> Result<(), SinkError> {
         self.client.batch_execute(BEGIN).await?;
-        schema::check(self.client, self.table).await
+        schema::check(self.client, &self.schema.table).await
     }
 
     /// Returns the rows that the table has refused.
@@ -134,10 +134,9 @@ impl Delivery<'_> {
     }
 
     async fn upsert(&self, documents: &[Document<'_>], then: &str) -> Result<Answer, SinkError> {
-        let column =
-            |(name, _)| (format!("\"{name}\""), format!("\"{name}\" = excluded.\"{name}\""));
-        let (names, changes): (Vec<_>, Vec<_>) = schema::columns().into_iter().map(column).unzip();
-        let (table, names, changes) = (self.table, names.join(", "), changes.join(", "));
+        let column = |name| (format!("\"{name}\""), format!("\"{name}\" = excluded.\"{name}\""));
+        let (names, changes): (Vec<_>, Vec<_>) = self.schema.columns.iter().map(column).unzip();
+        let (table, names, changes) = (&self.schema.table, names.join(", "), changes.join(", "));
         // Of two workers' rows for one message the later stands, as the earlier may yet be taken
         // back; but an unsettled one never replaces one that was seen to, unless its letter has come back.
         let upsert = format!(

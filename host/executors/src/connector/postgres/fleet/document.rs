@@ -9,10 +9,12 @@ use super::schema::{OF_MESSAGES, fields};
 /// In bytes. Two such texts fit in one entry of a B-tree index.
 const CUT_LENGTH: usize = 1000;
 /// The attribute that names the form of a row that is not whole.
-const FORM: &str = "remand.form";
+pub(super) const FORM: &str = "remand.form";
 /// The attribute that has the partition, key and headers.
-const MESSAGE: &str = "kafka";
+pub(super) const MESSAGE: &str = "kafka";
 const PAYLOADS: [&str; 2] = ["payload", "payload_base64"];
+/// A part of a correction would pass for all of it.
+const CORRECTIONS: [&str; 2] = ["edited_payload", "edited_payload_base64"];
 
 /// How much of a row is sent, for a table whose indexes and constraints may refuse some of it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -69,10 +71,11 @@ fn value(field: Field, row: &Row) -> Value {
 
 fn reduce(json: &mut Value, form: &str, shrink: fn(&mut Value)) {
     let payloads = PAYLOADS.map(|name| json[name].clone());
+    let had_correction = CORRECTIONS.map(|name| json[name].take()).iter().any(|it| !it.is_null());
     for field in fields().filter(|field| field.may_quote_record()) {
         shrink(&mut json[field.sql_name()]);
     }
-    if PAYLOADS.iter().zip(payloads).any(|(name, before)| json[name] != before) {
+    if had_correction || PAYLOADS.iter().zip(payloads).any(|(name, before)| json[name] != before) {
         json["truncated"] = true.into();
     }
     json["attributes"][FORM] = form.into();

@@ -1,11 +1,13 @@
 //! A decision in words.
 
-use remand::{Decision, Fault};
-use remand_terminal::shortened;
+use remand_abi::Decision;
 
-/// What a decision does, in a few words. The reason and any values are left out, so that decisions
-/// with the same effect read the same.
-pub(super) fn effect(decided: &Result<Decision, Fault>) -> String {
+use crate::sandbox::Fault;
+
+const MAX_FIELDS_CHARS: usize = 60;
+
+/// It holds nothing of the record.
+pub(crate) fn effect(decided: &Result<Decision, Fault>) -> String {
     let decision = match decided {
         Ok(decision) => decision,
         Err(fault) => return format!("fault ({})", fault.kind().as_str()),
@@ -15,7 +17,7 @@ pub(super) fn effect(decided: &Result<Decision, Fault>) -> String {
         decision.backoff().map(|backoff| backoff.delay(1)).filter(|delay| !delay.is_zero());
     let details = [
         first_delay.map(|delay| format!("after {}", humantime::format_duration(delay))),
-        (!fields.is_empty()).then(|| format!("editing {}", shortened(&fields.join(", "), 60))),
+        (!fields.is_empty()).then(|| format!("editing {}", shortened(&fields.join(", ")))),
         decision.keep_bytes().map(|bytes| format!("keeping {bytes} bytes")),
         decision.severity().map(|severity| format!("severity {severity}")),
         (decision.redacted_payload().is_some() || decision.redacted_message().is_some())
@@ -27,4 +29,9 @@ pub(super) fn effect(decided: &Result<Decision, Fault>) -> String {
     } else {
         format!("{} ({})", decision.kind(), details.join(", "))
     }
+}
+
+fn shortened(text: &str) -> String {
+    let end = text.char_indices().nth(MAX_FIELDS_CHARS);
+    end.map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
