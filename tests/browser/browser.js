@@ -7,10 +7,14 @@ import { chromium } from "playwright-core";
 import { breaches } from "./contract.js";
 import { defer, eventually, PATIENCE_MS } from "./lifetime.js";
 
-const browser = await chromium.launch({
-  executablePath: process.env.CHROMIUM,
-  args: ["--disable-gpu", "--disable-quic"],
-});
+// Each window would start a process for its address bar. This list replaces Playwright's own, so it goes on with
+// those of its features that would otherwise call out to the network.
+const UNWANTED = [
+  "WebUIOmniboxPopup,WebUIOmniboxAimPopup",
+  "AimEnabled,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PreconnectToSearch",
+];
+const args = ["--disable-gpu", "--disable-quic", `--disable-features=${UNWANTED.join()}`];
+const browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args });
 after(() => browser.close());
 
 /** Opens an address in a browser that has never seen the page. */
@@ -29,7 +33,10 @@ export async function visit(t, address, options = {}) {
   page.on("request", (request) => {
     if (new URL(request.url()).origin !== new URL(address).origin) problems.push(`a request to ${request.url()}`);
   });
-  page.on("requestfinished", (request) => checks.push(check(request)));
+  page.on("response", (response) => {
+    if (!isCall(response) && !response.ok()) problems.push(`${response.url()} is not served`);
+  });
+  page.on("requestfinished", (request) => isCall(request) && checks.push(check(request)));
   defer(t, async () => {
     page.removeAllListeners("requestfinished");
     problems.push(...(await Promise.all(checks)).flat());
@@ -37,6 +44,8 @@ export async function visit(t, address, options = {}) {
     assert.deepEqual([...new Set(problems)], []);
   });
 
+  // It runs as the real one does, until a test moves it on.
+  await page.clock.install();
   await page.goto(address);
   return page;
 }
@@ -47,16 +56,19 @@ export async function open(t, project, path = "", { flags, ...options } = {}) {
   return visit(t, `${server.address}#/${path}`, options);
 }
 
+const isCall = (traffic) => new URL(traffic.url()).pathname.startsWith("/api/");
+
 async function check(request) {
-  const url = new URL(request.url());
   // The browser forgets a response when the page is reloaded or left.
   const response = await request.response().catch(() => null);
-  if (!url.pathname.startsWith("/api/")) return response?.status() >= 400 ? [`${url.pathname} is not served`] : [];
   const text = await response?.text().catch(() => null);
   if (typeof text !== "string") return [];
-  const call = { method: request.method(), url, request: request.postDataJSON() };
+  const call = { method: request.method(), url: new URL(request.url()), request: request.postDataJSON() };
   return breaches({ ...call, status: response.status(), answer: JSON.parse(text) });
 }
+
+/** Saves the wait for a view's next refresh. */
+export const hurry = (page) => page.clock.fastForward(3000);
 
 export const button = (scope, name) => scope.getByRole("button", { name, exact: true });
 export const link = (scope, name) => scope.getByRole("link", { name, exact: true });

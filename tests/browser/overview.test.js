@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { readdirSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
-import { button, counts, hasFocus, lines, link, open, shows, visit } from "./browser.js";
+import { button, counts, hasFocus, hurry, lines, link, open, shows, visit } from "./browser.js";
 import { DIRTY, Project, table } from "./project.js";
 
 test("the overview has each table and cause, with the worst first", async (t) => {
@@ -46,10 +46,7 @@ test("a cause that returns moves up, and takes neither the focus nor the selecti
 });
 
 test("the next refresh waits for the last, and for the tab to be seen", async (t) => {
-  const server = await new Project(t).load(DIRTY).serve();
-  const page = await visit(t, `${server.address}#/shadow`);
-  await page.clock.install();
-  await link(page, "Overview").click();
+  const page = await open(t, new Project(t).load(DIRTY));
   await counts(lines(page), 3);
 
   // Calls are counted in the page, where none can still be on its way when the count is read.
@@ -102,10 +99,12 @@ test("the page says when the server is gone, and goes on when it is back", async
   await counts(lines(page), 3);
 
   await server.stop();
+  await hurry(page);
   await shows(page.getByRole("alert"), "The connection is lost");
   await counts(lines(page), 3);
 
   const again = await project.load(["8,Mill Lane,none"]).serve(server);
+  await hurry(page);
   await counts(lines(page), 4);
   await counts(page.getByText("The connection is lost"), 0);
 

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { button, control, lines, link, open, region, shows } from "./browser.js";
+import { button, control, hurry, lines, link, open, region, shows } from "./browser.js";
 import { startPostgres } from "./postgres.js";
 import { DIRTY, Project, table } from "./project.js";
 
@@ -49,6 +49,7 @@ test("in a fleet, an action is asked for and waits for its worker", async (t) =>
   assert.equal(worker.row(2).status, "open");
 
   worker.load([]);
+  await hurry(page);
   await shows(page, "4 rows were dismissed.");
   assert.equal(worker.rows("--status", "dismissed").length, 4);
 });

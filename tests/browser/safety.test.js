@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { button, control, counts, lines, link, open, region, shows, visit } from "./browser.js";
+import { button, control, counts, hurry, lines, link, open, region, shows, visit } from "./browser.js";
 import { DIRTY, Project, table } from "./project.js";
 
 test("a shared address has no token, asks for it, and then shows its view", async (t) => {
@@ -34,6 +34,7 @@ test("a server with a new token is asked for it, and its whole address will do",
 
   await old.stop();
   const server = await project.serve({ listen: old.listen });
+  await hurry(page);
   await page.getByLabel("Token").fill(server.address);
   await button(page, "Continue").click();
   await counts(lines(page), 3);

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { button, control, counts, lines, link, open, region, shows } from "./browser.js";
+import { button, control, counts, hurry, lines, link, open, region, shows } from "./browser.js";
 import { DIRTY, Project, table } from "./project.js";
 
 const statuses = (project) => project.rows().map((row) => row.status);
@@ -72,5 +72,6 @@ retry = { park = true, max_delay = "1h", max_elapsed = "1 day" }`;
     project.sink().map(({ id }) => id),
     [2, 3],
   );
+  await hurry(page);
   await shows(page, "Gone through 2");
 });
