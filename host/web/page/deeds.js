@@ -45,7 +45,7 @@ function chosen(selection, rows) {
 function particulars(action) {
   if (action.kind === "dismiss") return [["Reason: ", prose(action.reason)]];
   if (action.kind !== "replay") return [];
-  if (action.record !== undefined) return [["Replaced the record with ", value(action.record)]];
+  if (action.record !== undefined) return [["Corrected the whole record"]];
   return (action.fixes ?? []).map(fixed);
 }
 
