@@ -57,6 +57,25 @@ fn one_fix_builds_on_another_and_to_repeat_one_does_no_harm() {
 }
 
 #[test]
+fn a_value_that_still_fails_or_that_a_person_has_set_is_not_changed_again() {
+    let amount = ["--replace", "amount", r"\.", "", "--replace", "amount", ",", "."];
+    for table in ["", "limits.payload = '8 B'"] {
+        let project = loaded(table, "x,a,\"1.234,50\"\ny,b,\"7,5\"\n");
+        replay(&project, &["--id", &texts(&project.errors(""), "id")[1], "--set", "amount=9.5"])
+            .exits(0);
+        (0..2).for_each(|_| _ = replay(&project, &amount).exits(0));
+        replay(&project, &["--set", "id=7"]).exits(0);
+        assert_eq!(sent(&project), ["a 1234.5", "b 9.5"], "{table}");
+    }
+    let too_fine = loaded("", "1,a,\"1.234,567\"\n");
+    for _ in 0..2 {
+        assert_eq!(replay(&too_fine, &amount).exits(0).json()["failed"], 1);
+    }
+    too_fine.write("fixed.jsonl", too_fine.run("errors export").out);
+    replay(&too_fine, &["--edited", "fixed.jsonl", "--trim", "name"]).exits(2).says("either");
+}
+
+#[test]
 fn a_new_value_stays_one_value_in_any_format() {
     let awkward = "name= \"a,b\"\n\\";
     let csv = loaded("", "1,\"old, \"\"x\"\"\",n/a\n");

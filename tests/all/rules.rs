@@ -48,6 +48,7 @@ fn a_rewrite_that_changes_nothing_is_passed_over_and_a_wrong_one_is_refused() {
     for (step, why) in [
         ("replace = '(', with = ''", "no regular expression"),
         ("replace = 'a'", "go together"),
+        ("replace = '(a)', with = '$1000'", "a group that the pattern lacks"),
         ("", "exactly one"),
     ] {
         loader(&rules(&format!("{{ decide = 'retry', rewrite = [{{ {step} }}] }}")), "")
@@ -55,6 +56,15 @@ fn a_rewrite_that_changes_nothing_is_passed_over_and_a_wrong_one_is_refused() {
             .exits(2)
             .says(why);
     }
+}
+
+#[test]
+fn each_bad_column_is_rewritten_once() {
+    let commas = r"{ column = 'amount', decide = 'retry', rewrite = [{ replace = '\.', with = '' }, { replace = ',', with = '.' }] }";
+    let ids = "{ column = 'id', decide = 'retry', rewrite = [{ replace = '#', with = '' }] }";
+    let project = loader(&rules(&format!("{ids}, {commas}")), "");
+    assert_eq!(load(&project, "in.csv", "#1,a,\"1.234,50\"\n2,b,\"1.234,567\"\n")["recorded"], 1);
+    assert_eq!(project.written()[1..], [json!({ "id": 1, "name": "a", "amount": 1234.5 })]);
 }
 
 #[test]

@@ -70,6 +70,34 @@ fn events_with_a_schema_insert_update_and_delete_and_an_unchanged_value_stays() 
 }
 
 #[test]
+fn a_fix_reaches_into_an_event_also_when_another_worker_takes_its_row_over() {
+    let (kafka, server) = (Kafka::shared(), Postgres::new());
+    kafka.create("fixed", 1, &[]);
+    let too_low =
+        |id| wrapped("c", json!({ "id": id, "note": "a", "price": "gAA=", "day": 19000 }));
+    kafka.publish("fixed", [wrapped("c", json!({ "id": 1, "note": "a" })), too_low(2), too_low(3)]);
+    let [worker, other] = [(); 2].map(|()| {
+        let project = follower(&kafka, &server, "fixed");
+        project.reconfigure(
+            "[load.t]",
+            "[store.forward]\nurl_env = 'PG'\ntake_over_after = '0s'\n[load.t]",
+        );
+        project
+    });
+    assert_eq!(drain(&worker)["recorded"], 2);
+    assert_eq!(other.errors("--fleet"), worker.errors(""));
+    // Under this schema, the same digits as a string would be Base64.
+    worker.json("replay t --limit 1 --set price=1234 --uppercase note");
+    worker.json("errors forward");
+    other.json("replay t --fleet --set price=5.5 --set-null day");
+    other.json("errors forward");
+    assert_eq!(
+        server.sql("SELECT note, price, day FROM orders WHERE id > 1 ORDER BY id"),
+        "A|1234.00|2022-01-08\na|5.50|"
+    );
+}
+
+#[test]
 fn without_a_schema_nothing_is_guessed_and_the_config_gives_scale_and_unit() {
     let (kafka, server) = (Kafka::shared(), Postgres::new());
     kafka.create("schemaless", 1, &[]);

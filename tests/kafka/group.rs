@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use remand_tests::kafka::{Kafka, Message};
-use remand_tests::support::{numbers, rules, sized, texts};
+use remand_tests::support::{assert_once_and_in_order, numbers, rules, sized, texts};
 use remand_tests::{Postgres, Project, Running, Signal, wait_until};
 
 use crate::support::{QUICK, consumer, count, drain, into, run, stop};
@@ -30,13 +30,6 @@ fn machine(kafka: &Kafka, server: &Postgres, topic: &str, backoff: &str) -> Proj
 
 fn order(id: u64, key: u64, amount: &str) -> Message {
     Message::new(key, format!(r#"{{"id":{id},"name":"key{key}","amount":"{amount}"}}"#))
-}
-
-#[track_caller]
-fn assert_once_and_in_order(server: &Postgres, orders: u64) {
-    let check = "SELECT count(*), count(DISTINCT id), count(*) FILTER (WHERE before > id) FROM (
-        SELECT id, lag(id) OVER (PARTITION BY name ORDER BY arrival) AS before FROM orders) AS pairs";
-    assert_eq!(server.sql(check), format!("{orders}|{orders}|0"));
 }
 
 #[track_caller]

@@ -60,3 +60,19 @@ fn base64_has_the_bytes_that_text_cannot_give_back() {
     let cells: Vec<String> = rows(&project).iter().map(cells).collect();
     assert_eq!(cells, ["a - a -", "a\0 - a␀ YQA=", "- Yf8= - Yf8="]);
 }
+
+#[test]
+fn a_row_comes_back_from_its_json_and_goes_into_another_store_under_its_id() {
+    for name in ["replayed", "stream"] {
+        let (project, other) = (release::unpacked(name), Project::new(""));
+        let engine = Engine::open(Config::load(other.path("remand.toml")).unwrap()).unwrap();
+        // The release's JSON has no fingerprint.
+        let read = |line| serde_json::from_str::<Row>(line).unwrap();
+        let back: Vec<_> = project.read("rows.jsonl").lines().map(read).collect();
+        back.iter().for_each(|row| engine.import(row).unwrap());
+        assert!(matches!(engine.import(&back[0]), Err(remand::Error::Mismatch { .. })));
+        drop(engine);
+        let json = |rows: &[Row]| serde_json::to_value(rows).unwrap();
+        assert_eq!([json(&back), json(&rows(&other))], [(); 2].map(|()| json(&rows(&project))));
+    }
+}

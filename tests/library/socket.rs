@@ -153,6 +153,12 @@ fn read_and_change_everything(worker: &Worker) {
     let open = open.source("in.csv").newest_first();
     assert_eq!(rows(&errors, &all), rows(&own, &all));
     assert_eq!(errors.summary(&all).unwrap(), own.summary(&all).unwrap());
+    let causes = own.causes(&all).unwrap();
+    assert_eq!(errors.causes(&all).unwrap(), causes);
+    for some in [Filter::new().cause(causes[0].fingerprint), Filter::new().containing("N/A")] {
+        assert!((1..rows(&own, &all).len()).contains(&rows(&errors, &some).len()));
+        assert_eq!(rows(&errors, &some), rows(&own, &some));
+    }
     worker.engine.table("t").unwrap().count_records(7);
     assert_eq!(errors.status().unwrap()[0].tables, own.status().unwrap()[0].tables);
     assert!(matches!(&errors.reload_writers().unwrap()[..], [(_, Ok(()))]));

@@ -147,6 +147,55 @@ fn another_worker_replays_the_rows_of_a_lost_disk_and_a_restored_one_catches_up(
 }
 
 #[test]
+fn a_take_over_that_is_stopped_keeps_its_progress_and_its_corrections_reach_the_owner() {
+    let server = Postgres::new();
+    let [gone, other] = [(); 2].map(|()| {
+        let mut project = loader("", &format!("batch_size = 1\n{IMPATIENT}"));
+        project.set_env("PG", server.url());
+        project
+    });
+    gone.write("in.csv", orders(100, |id| id > 1) + "x,last,n/a\n");
+    gone.json("load t in.csv");
+    other.json("replay t --fleet --set amount=2");
+    let mut stopped = other.start("stopped", "errors forward");
+    wait_until("it has begun", || other.read("out.jsonl").contains('\n'));
+    stopped.signal(remand_tests::Signal::TERM);
+    assert!(matches!(stopped.wait().code(), Some(0 | 143)), "{}", other.read("stopped.err"));
+    other.json("errors forward");
+    gone.json("errors forward");
+    assert_eq!(
+        (numbers(&other.written(), "id"), gone.written().len()),
+        (Vec::from_iter(2..=100), 1)
+    );
+    assert_eq!(texts(&gone.errors("--status open"), "edited_payload"), ["x,last,2"]);
+}
+
+#[test]
+fn a_replay_that_cannot_run_holds_nothing_up_and_a_purge_takes_only_its_rows() {
+    let server = server_with(TABLE);
+    let worker = machine(&server, FORWARD, "a.csv", "1,a,1\n2,a,x\n3,a,y\n4,a,x\n");
+    worker.json("errors dismiss --search ,x --reason no");
+    worker.json("errors forward");
+    worker.json("replay t --fleet --set amount=2");
+    server.sql("DROP TABLE orders");
+    worker.json("errors dismiss --fleet --status open --reason no");
+    assert_eq!(worker.json("errors purge --fleet --status dismissed --search ,a,")["asked"], 2);
+    worker.json("errors forward");
+    for flag in ["", "--fleet"] {
+        assert_eq!(
+            texts(&worker.errors(&format!("--status dismissed {flag}")), "payload"),
+            ["3,a,y"]
+        );
+    }
+    let deeds = worker.lines("errors history --fleet");
+    assert_eq!(
+        (numbers(&deeds, "pending"), &deeds[0]["selection"]),
+        (vec![0; 3], &json!({ "status": "dismissed" }))
+    );
+    assert_has(&deeds[2]["outcome"]["skipped_because"], "orders");
+}
+
+#[test]
 fn workers_that_race_and_die_send_each_record_once() {
     let server = server_with("CREATE TABLE orders (id int, name text, amount numeric)");
     let total = sized(601, 20_001);

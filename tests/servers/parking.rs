@@ -1,7 +1,9 @@
 //! Orders that come before their customers, on PostgreSQL.
 
 use fastrand::Rng;
-use remand_tests::support::{HEADER, assert_has, loader_into, rules, run_and_kill};
+use remand_tests::support::{
+    HEADER, assert_has, assert_once_and_in_order, loader_into, rules, run_and_kill,
+};
 use remand_tests::{Nats, Postgres, Project, wait_until};
 
 use crate::stream::{SOURCE, stop, wait_until_acknowledged};
@@ -26,13 +28,6 @@ fn parker(server: &Postgres, load: &str) -> Project {
 
 fn count(server: &Postgres) -> u64 {
     server.sql("SELECT count(*) FROM orders").parse().unwrap()
-}
-
-#[track_caller]
-fn assert_once_and_in_order(server: &Postgres, orders: u64) {
-    let check = "SELECT count(*), count(DISTINCT id), count(*) FILTER (WHERE before > id) FROM (
-        SELECT id, lag(id) OVER (PARTITION BY name ORDER BY arrival) AS before FROM orders) AS pairs";
-    assert_eq!(server.sql(check), format!("{orders}|{orders}|0"));
 }
 
 #[test]

@@ -209,3 +209,10 @@ pub fn make_certificates(project: &Project) {
         Finished::of(project.program("openssl").args(arguments.split_whitespace())).exits(0);
     }
 }
+
+#[track_caller]
+pub fn assert_once_and_in_order(server: &Postgres, orders: u64) {
+    let check = "SELECT count(*), count(DISTINCT id), count(*) FILTER (WHERE before > id) FROM (
+        SELECT id, lag(id) OVER (PARTITION BY name ORDER BY arrival) AS before FROM orders) AS pairs";
+    assert_eq!(server.sql(check), format!("{orders}|{orders}|0"));
+}

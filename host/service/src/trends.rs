@@ -14,9 +14,11 @@ use crate::service::{Missing, Service};
 use crate::text::in_utc;
 
 const STEPS: u32 = 24;
+/// Each step costs a walk through part of the index, so a larger store gets half as many.
+const LARGE_STORE: u64 = 2_000_000;
 const COMMONEST: usize = 20;
 /// A cause that is rare among many rows is slow to read, and somebody is waiting.
-const SAMPLE_FOR: Duration = Duration::from_millis(100);
+const SAMPLE_FOR: Duration = Duration::from_millis(70);
 
 /// The tables, and the selected causes over time.
 #[derive(Debug, Serialize)]
@@ -67,23 +69,26 @@ pub struct Span {
     pub start: SystemTime,
     /// The length of each, in whole seconds.
     pub step_ms: u64,
+    #[serde(skip)]
+    steps: u32,
 }
 
 impl Span {
-    fn over(causes: &[Cause]) -> Option<Span> {
+    fn over(causes: &[Cause], steps: u32) -> Option<Span> {
         let second = |time: SystemTime| {
             time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs()
         };
         let first = second(causes.iter().map(|it| it.first).min()?);
         let end = second(causes.iter().map(|it| it.last).max()?) + 1;
-        let step = (end - first).div_ceil(STEPS.into());
-        let start = Duration::from_secs(end.saturating_sub(step * u64::from(STEPS)));
-        Some(Span { start: SystemTime::UNIX_EPOCH + start, step_ms: 1000 * step })
+        let step = (end - first).div_ceil(steps.into());
+        let start = Duration::from_secs(end.saturating_sub(step * u64::from(steps)));
+        Some(Span { start: SystemTime::UNIX_EPOCH + start, step_ms: 1000 * step, steps })
     }
 
     fn steps(self) -> impl Iterator<Item = (SystemTime, SystemTime)> {
         let step = Duration::from_millis(self.step_ms);
-        (0..STEPS).map(move |index| (self.start + step * index, self.start + step * (index + 1)))
+        (0..self.steps)
+            .map(move |index| (self.start + step * index, self.start + step * (index + 1)))
     }
 }
 
@@ -117,7 +122,9 @@ impl Service {
         selection: &Selection,
         causes: Vec<Cause>,
     ) -> Result<(Option<Span>, Vec<CauseOverTime>)> {
-        let span = Span::over(&causes);
+        let writers = if self.is_fleet() { Vec::new() } else { self.errors()?.status()? };
+        let is_large = writers.iter().map(|writer| writer.rows).sum::<u64>() > LARGE_STORE;
+        let span = Span::over(&causes, if is_large { STEPS / 2 } else { STEPS });
         let count = |(start, end)| {
             let counted = self.count_by_cause(&selection.during(start, end))?;
             Ok(counted.iter().map(|it: &CauseRows| (it.fingerprint, it.rows)).collect())

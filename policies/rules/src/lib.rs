@@ -70,6 +70,9 @@ impl Policy for Rules {
 
     fn decide(&self, failure: &Failure) -> Decision {
         match self.rules.iter().enumerate().find(|(_, rule)| rule.matches(failure)) {
+            Some((index, rule)) if rule.edits() => {
+                self.with_other_rewrites(rule.decision(index, failure), failure)
+            }
             Some((index, rule)) => rule.decision(index, failure),
             None => match failure.class() {
                 Class::Data => Decision::record(),
@@ -77,6 +80,20 @@ impl Policy for Rules {
                 Class::Fatal => Decision::escalate(""),
             },
         }
+    }
+}
+
+impl Rules {
+    /// A rewrite gets no second attempt, so one record's bad columns are all rewritten at once.
+    fn with_other_rewrites(&self, mut retry: Decision, failure: &Failure) -> Decision {
+        for rule in self.rules.iter().filter(|it| !it.rewrite.is_empty() && it.matches(failure)) {
+            for (column, new) in rule.rewritten(failure) {
+                if retry.edits().iter().all(|edit| edit.field() != column) {
+                    retry = retry.set(column, new);
+                }
+            }
+        }
+        retry
     }
 }
 
@@ -90,7 +107,10 @@ impl Rule {
     }
 
     fn matches(&self, failure: &Failure) -> bool {
-        let attempts = self.min_attempt.unwrap_or(1)..=self.max_attempt.unwrap_or(u32::MAX);
+        // A later attempt may fail on what a rewrite has made, which must not be rewritten again.
+        let first = self.min_attempt.unwrap_or(1);
+        let last = if self.rewrite.is_empty() { u32::MAX } else { first };
+        let attempts = first..=self.max_attempt.unwrap_or(last);
         let any_column = self.column.is_none() && self.value.is_none() && self.shape.is_none();
         self.class.is_none_or(|class| class == failure.class())
             && attempts.contains(&failure.attempt())

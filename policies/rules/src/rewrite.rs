@@ -46,9 +46,27 @@ impl Rewrite {
             Err("`replace` and `with` go together; with = \"\" removes each match")
         } else if changes.iter().filter(|is_asked| **is_asked).count() != 1 {
             Err("a step has exactly one of `trim`, `case` and `replace`")
+        } else if self.names_an_unknown_group() {
+            Err(
+                "`with` names a group that the pattern lacks; write ${1} for its first, and $$ for $",
+            )
         } else {
             Ok(())
         }
+    }
+
+    /// Such a group is replaced with nothing, so `$1000` would make a value null.
+    fn names_an_unknown_group(&self) -> bool {
+        let (Some(Pattern(regex)), Some(with)) = (&self.replace, &self.with) else { return false };
+        let references = with.split("$$").flat_map(|part| part.split('$').skip(1));
+        let mut names = references.filter_map(|rest| match rest.strip_prefix('{') {
+            Some(braced) => braced.split_once('}').map(|(name, _)| name),
+            None => rest.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').next(),
+        });
+        names.any(|name| match name.parse::<usize>() {
+            Ok(number) => number >= regex.captures_len(),
+            Err(_) => !name.is_empty() && regex.capture_names().all(|it| it != Some(name)),
+        })
     }
 
     pub(crate) fn apply(&self, column: &str, value: String) -> String {

@@ -124,6 +124,7 @@ pub(super) fn forward(service: &Service, out: &mut Output) -> Result {
             "`errors forward` works on this machine's store; leave --fleet out".into(),
         ));
     }
-    let forwarded = service.forward(&mut Process::default()).map_err(exit)?;
+    let mut process = Process::default();
+    let forwarded = service.forward(&mut process).map_err(|error| process.exit(error))?;
     out.report(&json!({ "forwarded": forwarded }), format_args!("{forwarded} forwarded"))
 }

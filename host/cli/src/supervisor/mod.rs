@@ -50,7 +50,8 @@ impl Process {
         error.map_or(printed, |error| Err(self.exit(error)))
     }
 
-    fn exit(&self, error: Error) -> Exit {
+    /// The exit for a job's error.
+    pub(crate) fn exit(&self, error: Error) -> Exit {
         match error {
             Error::Engine(remand::Error::Shutdown) => {
                 Exit::Signalled(self.signal.load(Ordering::SeqCst), INTERRUPTED)

@@ -63,6 +63,23 @@ fn json_can_be_queried_by_field() {
 }
 
 #[test]
+fn a_cause_chooses_its_rows_in_its_own_spelling_only() {
+    let project = sample();
+    let largest = csv(
+        &project,
+        "SELECT fingerprint, count(*) FROM errors GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 1",
+    );
+    let (cause, rows) = largest.lines().last().unwrap().split_once(',').unwrap();
+    let count = |cause: &str| {
+        csv(&project, &format!("SELECT count(*) AS n FROM errors WHERE fingerprint = '{cause}'"))
+    };
+    assert_eq!(
+        [count(cause), count(&cause.to_uppercase())].map(|it| it.trim().to_owned()),
+        [format!("n\n{rows}"), "n\n0".into()]
+    );
+}
+
+#[test]
 fn an_empty_store_has_a_header_and_no_rows() {
     assert_eq!(csv(&Project::new(""), "SELECT id, code FROM errors"), "id,code\n");
 }

@@ -138,22 +138,31 @@ impl Fixes {
         self.0.is_empty()
     }
 
-    /// Each column's index and new value.
+    /// Each column's index and new value. `original` is `None` if it is not known.
     ///
-    /// A fix starts from the value that failed, or else from the `original` one, and never from a
-    /// correction that has not been tried. So to repeat a replay that was killed does no harm.
+    /// To repeat a replay must not change a value twice, nor undo a person's correction.
     pub(super) fn new_values(
         &self,
         row: &Row,
-        original: &[Option<String>],
+        current: &[Option<String>],
+        original: Option<&[Option<String>]>,
     ) -> Vec<(usize, Option<String>)> {
-        let new_value = |(&index, OfColumn { name, steps, is_constant }): (&usize, &OfColumn)| {
-            let failed = row.columns.iter().find(|it| it.name == *name && !it.truncated);
+        let new_value = |(&index, column): (&usize, &OfColumn)| {
+            let fixed = |value| column.steps.iter().fold(value, |value, step| step(value));
+            let (current, original) = (&current[index], original.map(|values| &values[index]));
+            let is_untouched = original == Some(current);
+            let failed = row.columns.iter().find(|it| it.name == column.name && !it.truncated);
             // A row has null as an empty text.
             let failed = failed.and_then(|it| it.value.clone()).filter(|it| !it.is_empty());
-            let old = failed.or_else(|| original[index].clone());
-            let new = steps.iter().fold(old.clone(), |value, step| step(value));
-            (new != old || *is_constant).then_some((index, new))
+            let old = match failed {
+                _ if column.is_constant => None,
+                _ if is_untouched => current.clone(),
+                _ if original.is_some_and(|it| fixed(it.clone()) == *current) => return None,
+                // A correction that has not been tried is not what failed.
+                Some(failed) => Some(failed),
+                None => return None,
+            };
+            Some((index, fixed(old)))
         };
         self.0.iter().filter_map(new_value).collect()
     }

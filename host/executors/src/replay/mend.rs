@@ -7,7 +7,7 @@ use super::correction::changed_cell;
 use super::fix::Fixes;
 use super::options::ReplayOptions;
 use crate::delivery::Skip;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::section::Section;
 
 const UNSPLIT: &str = "their record cannot be split into columns; correct it as a whole";
@@ -24,6 +24,11 @@ pub(super) struct Mender<'a> {
 
 impl<'a> Mender<'a> {
     pub(super) fn new(section: &'a Section, options: &ReplayOptions) -> Result<Mender<'a>> {
+        if options.edited.is_some() && !options.fixes.is_empty() {
+            let problem =
+                "a replay takes either corrected records or fixes; make one after the other";
+            return Err(Error::Mismatch(problem.into()));
+        }
         let taken = options.take.iter().map(|name| section.column(name)).collect::<Result<_>>()?;
         Ok(Mender { section, fixes: Fixes::new(section, &options.fixes)?, taken })
     }
@@ -45,8 +50,11 @@ impl<'a> Mender<'a> {
             return Ok(None);
         }
         let values = values_of(record).ok_or(UNSPLIT)?;
-        let original = row.edited_payload.as_ref().and(row.whole_payload()).and_then(values_of);
-        new.extend(self.fixes.new_values(row, original.as_ref().unwrap_or(&values)));
+        let original = match row.edited_payload {
+            Some(_) => row.whole_payload().and_then(values_of),
+            None => Some(values.clone()),
+        };
+        new.extend(self.fixes.new_values(row, &values, original.as_deref()));
 
         let (mut record, mut changes) = (decoder.as_text(record).into_owned(), Vec::new());
         for (index, value) in new.into_iter().filter(|(index, value)| values[*index] != *value) {

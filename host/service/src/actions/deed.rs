@@ -45,7 +45,9 @@ impl Deed {
     pub(crate) fn new(by: &str, selection: &Selection, action: Action) -> Deed {
         let id = Uuid::now_v7();
         let time: SystemTime = RowId::from(id).time();
-        let (by, selection) = (by.to_owned(), selection.clone());
+        let (by, mut selection) = (by.to_owned(), selection.clone());
+        // To find a person's rows and purge them must not leave their name behind.
+        selection.search.take_if(|_| action == Action::Purge {});
         Deed { id, time: Moment(time), by, selection, action, rows: 0, pending: 0, outcome: None }
     }
 

@@ -5,6 +5,7 @@ mod deed;
 mod journal;
 mod outcome;
 mod plan;
+mod purge;
 
 pub(crate) use action::ANY_STATUS;
 pub use action::{Action, Resend};

@@ -79,6 +79,11 @@ impl Outcome {
         }
     }
 
+    /// For a run that was cut short, whose other rows are still to come.
+    pub(crate) fn without_skips(self) -> Outcome {
+        Outcome { skipped: 0, skipped_because: Vec::new(), ..self }
+    }
+
     /// Without anything of a record, as a history outlasts a purge.
     pub(crate) fn for_history(&self) -> Outcome {
         let failed = self.failed_because.iter().map(|it| Failed { example: None, ..it.clone() });

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use remand::RowId;
-use remand_executors::{Correction, ReplayOptions, Selection};
+use remand_executors::{Correction, Pipeline, ReplayOptions, Selection};
 use uuid::Uuid;
 
 use super::action::{Action, Resend};
@@ -49,7 +49,7 @@ impl Plan {
     }
 
     /// Its rows lie within this, which spares a replay or a purge the rest.
-    fn narrowed(&self) -> Selection {
+    pub(super) fn narrowed(&self) -> Selection {
         let ends = self.rows.first().zip(self.rows.last());
         ends.map_or(self.selection.clone(), |(first, last)| self.selection.within(*first, *last))
     }
@@ -143,7 +143,8 @@ impl Service {
         }
         let is_replay = if let Action::Replay(resend) = &plan.action {
             resend.fixes.iter().try_for_each(|fix| fix.check())?;
-            plan.table().and(plan.options(resend, false)).map(|_| true)?
+            plan.table()?.map(|table| Pipeline::open(&self.config, table)).transpose()?;
+            plan.options(resend, false).map(|_| true)?
         } else {
             false
         };
@@ -171,10 +172,7 @@ impl Service {
             Action::Dismiss { reason } => &|ids| errors.dismiss(ids, reason),
             Action::Reopen {} => &|ids| errors.reopen(ids),
             Action::Retry {} => &|ids| errors.hasten(ids),
-            Action::Purge {} => {
-                let purged = self.purge(&plan.narrowed(), by)?;
-                return Ok(accounted(plan, Outcome::changed(purged), None));
-            }
+            Action::Purge {} => return Ok(accounted(plan, self.purge_planned(plan, by)?, None)),
             Action::Replay(resend) => {
                 let Some(table) = plan.table()? else { return Ok(Ended::default()) };
                 let Ended { report, error } =
@@ -191,21 +189,6 @@ impl Service {
         }
         let ended = accounted(plan, outcome, None);
         entry.finish(&ended.report).map(|()| ended)
-    }
-
-    /// Removes the selected rows from the store for good, and returns how many. The history names
-    /// no row, and has to wait for the room that this frees.
-    pub fn purge(&self, selection: &Selection, by: &str) -> Result<u64> {
-        let purged = self.errors()?.purge(&selection.filter())?;
-        // To find a person's rows and purge them must not leave their name behind.
-        let search = selection.search.as_ref().map(|_| "(withheld)".into());
-        let deed = Deed::new(by, &Selection { search, ..selection.clone() }, Action::Purge {});
-        if let Err(error) =
-            Entry::new(&self.store_path(), deed, false).finish(&Outcome::changed(purged))
-        {
-            tracing::warn!(%error, "the purge is done, and is not in the history");
-        }
-        Ok(purged)
     }
 
     /// The newest `limit` actions, on any row or on this one.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use remand::{Engine, Filter, Row, RowId, Status};
-use remand_executors::{Fleet, Note, Part, rows_by_id};
+use remand_executors::{Fleet, Note, Part, Pipeline, rows_by_id};
 use uuid::Uuid;
 
 use super::scratch::Scratch;
@@ -36,12 +36,12 @@ impl Deputy {
     /// `None` without a fleet. The engine's shutdown ends any wait for the server.
     pub(crate) fn new(
         service: &Service,
-        engine: Option<&Engine>,
+        engine: &Engine,
         lookout: Option<Arc<Mutex<Fleet>>>,
         writer: Option<&str>,
         tables: Vec<String>,
     ) -> Result<Option<Deputy>> {
-        let Some((lookout, fleet)) = lookout.zip(Fleet::new(&service.config, engine)?) else {
+        let Some((lookout, fleet)) = lookout.zip(Fleet::new(&service.config, Some(engine))?) else {
             return Ok(None);
         };
         let (service, writer) = (service.detached(), writer.map(str::to_owned));
@@ -108,16 +108,25 @@ impl Deputy {
                 continue;
             }
             let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
-            let Part { asked, taken, sent } = self.fleet.claim(action, &ids)?;
+            let Part { asked, mut taken, sent } = self.fleet.claim(action, &ids)?;
             own.resolve(sent)?;
-            drop(own);
-            let service = self.service.renewed()?;
-            if !matches!(deed.action, Action::Replay(_)) {
-                carry_out(&service, &deed, &rows, &taken, supervisor)?;
+            if let Action::Replay(_) = deed.action {
+                // They failed again for another worker. Only a replay here gives them the same
+                // correction and cause, and it must send nothing that was settled since.
+                let now = self.fleet.rows(&taken)?.into_iter();
+                taken = now.filter(|row| row.status == Status::Open).map(|row| row.id).collect();
             }
-            let outcome = carry_out(&service, &deed, &rows, &asked, supervisor)?;
+            let service = self.service.renewed()?;
+            let mut carry_out = |ids| match carry_out(&service, &deed, &rows, ids, supervisor)? {
+                Ended { error: Some(error), .. } => Err(error),
+                Ended { report, .. } => Ok(report),
+            };
+            let outcome = carry_out(&taken).and_then(|_| carry_out(&asked))?;
             if deed.action == (Action::Purge {}) {
-                self.fleet.remove(&asked)?;
+                let left: HashSet<_> =
+                    rows_by_id(&own, ids.iter().copied())?.iter().map(|it| it.id).collect();
+                self.fleet
+                    .remove(&Vec::from_iter(ids.iter().copied().filter(|id| !left.contains(id))))?;
             }
             self.fleet.finish(action, [&ids, &[], &[]], Some(&in_json(&outcome)))?;
             had_any = true;
@@ -139,24 +148,25 @@ impl Deputy {
                 return Ok(true);
             }
             let ids: Vec<_> = claimed.iter().map(|(id, _)| *id).collect();
-            let (outcome, sent) = if deed.action == (Action::Purge {}) {
+            if deed.action == (Action::Purge {}) {
+                let outcome = Outcome::changed(ids.len() as u64);
                 self.fleet.remove(&ids)?;
-                (Outcome::changed(ids.len() as u64), Vec::new())
+                self.fleet.finish(action, [&[], &ids, &[]], Some(&in_json(&outcome)))?;
             } else {
-                self.carry_out_on_copies(&deed, table, &claimed.into_iter().collect(), supervisor)?
-            };
-            self.fleet.finish(action, [&[], &ids, &sent], Some(&in_json(&outcome)))?;
+                self.carry_out_on_copies(&deed, table, &claimed.into_iter().collect(), supervisor)?;
+            }
         }
     }
 
-    /// Also returns the rows whose records are now in the sink.
+    /// Ends the claim. If it is cut short, what it did is reported all the same, as only the copies
+    /// know of that.
     fn carry_out_on_copies(
         &mut self,
         deed: &Deed,
         table: &str,
         writers: &BTreeMap<RowId, String>,
         supervisor: &mut dyn Supervisor,
-    ) -> Result<(Outcome, Vec<RowId>)> {
+    ) -> Result<()> {
         // The claim holds this deputy's own connection in a transaction.
         let (service, ids) =
             (self.service.renewed()?.of_fleet()?, Vec::from_iter(writers.keys().copied()));
@@ -164,12 +174,14 @@ impl Deputy {
         let mut once = Some(before.clone());
         let scratch =
             Scratch::new(&service, table, || Ok(once.take()), |name| service.layout(name))?;
-        let outcome = carry_out(&scratch.service, deed, &before, &ids, supervisor)?;
+        let Ended { report, error } = carry_out(&scratch.service, deed, &before, &ids, supervisor)?;
 
-        let (mut changed, mut sent) = (BTreeMap::<_, Vec<Row>>::new(), Vec::new());
+        let (mut changed, mut tried, mut sent) =
+            (BTreeMap::<_, Vec<Row>>::new(), Vec::new(), Vec::new());
         for (old, new) in before.iter().zip(scratch.service.errors()?.rows(&Filter::new())) {
             let new = new?;
             if new.updated != old.updated {
+                tried.push(new.id);
                 sent.extend((new.status == Status::Resolved).then_some(new.id));
                 changed.entry(writers.get(&new.id)).or_default().push(new);
             }
@@ -177,7 +189,9 @@ impl Deputy {
         for (writer, rows) in changed {
             service.fleet()?.send(writer.map_or("", String::as_str), &rows, &[])?;
         }
-        Ok((outcome, sent))
+        let taken = if error.is_some() { &tried } else { &ids };
+        self.fleet.finish(deed.id, [&[], taken, &sent], Some(&in_json(&report)))?;
+        error.map_or(Ok(()), Err)
     }
 
     fn send_disagreements(&mut self, lookout: &mut Fleet, writer: &str) -> Result<()> {
@@ -198,31 +212,42 @@ impl Deputy {
     }
 }
 
-/// On those of `rows` that are among `ids`. What a second try would not mend is an outcome.
+/// On those of `rows` that are among `ids`. It ends with an error only if a second try may do better,
+/// as an action that stays asked holds up all later ones.
 fn carry_out(
     service: &Service,
     deed: &Deed,
     rows: &[Row],
     ids: &[RowId],
     supervisor: &mut dyn Supervisor,
-) -> Result<Outcome> {
+) -> Result<Ended<Outcome>> {
     if ids.is_empty() {
-        return Ok(Outcome::default());
+        return Ok(Ended::default());
     }
     let tables: BTreeSet<_> = rows.iter().map(|row| row.table.clone()).collect();
     let (selection, action) = (deed.selection.clone(), deed.action.clone());
     let plan = Plan { selection, action, rows: ids.to_vec(), tables };
-    let by = format!("{}, through the fleet", deed.by);
-    match service.carry_out_here(&plan, &by, supervisor) {
-        Ok(Ended { report, error: None | Some(Error::Engine(remand::Error::Escalated(_))) }) => {
-            Ok(report)
+    let refused = |why: &str| {
+        let mut report = Outcome::default();
+        report.skip_the_rest(plan.rows(), why);
+        Ok(Ended { report, error: None })
+    };
+    if let Some(Err(why)) = plan.replays_into().map(|table| Pipeline::open(&service.config, table))
+    {
+        return refused(&why.to_string());
+    }
+    let has_escalated = |it: &Error| {
+        matches!(it, Error::SinkEscalated { .. } | Error::Engine(remand::Error::Escalated(_)))
+    };
+    match service.carry_out_here(&plan, &format!("{}, through the fleet", deed.by), supervisor) {
+        Ok(Ended { report, error: Some(error) }) if !has_escalated(&error) => {
+            Ok(Ended { report: report.without_skips(), error: Some(error) })
         }
-        Err(Error::Mismatch(why)) => {
-            let mut outcome = Outcome::default();
-            outcome.skip_the_rest(plan.rows(), &why);
-            Ok(outcome)
+        Ok(Ended { report, .. }) => Ok(Ended { report, error: None }),
+        Err(error) if has_escalated(&error) || matches!(error, Error::Mismatch(_)) => {
+            refused(&error.to_string())
         }
-        Ok(Ended { error: Some(error), .. }) | Err(error) => Err(error),
+        Err(error) => Err(error),
     }
 }
 

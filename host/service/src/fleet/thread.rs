@@ -1,12 +1,14 @@
-//! A deputy at work beside a job.
+//! A deputy on a thread of its own, so that its job's shutdown can stop it.
 
-use std::io;
 use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use remand::Engine;
+
 use super::deputy::Deputy;
+use crate::error::{Error, Result};
 use crate::supervisor::Stopper;
 
 const PAUSE: Duration = Duration::from_secs(1);
@@ -14,25 +16,25 @@ const MAX_PAUSE: Duration = Duration::from_secs(30);
 /// A job that has ended waits no longer for a deputy that comes to no row.
 const PATIENCE: Duration = Duration::from_secs(20);
 const TIME_TO_STOP: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(5);
 
 /// Dropping it stops the deputy after the round under way, or at once if the job was told to stop.
 pub(crate) struct OnDuty {
     end: Option<mpsc::Sender<()>>,
-    thread: Option<JoinHandle<()>>,
-    job: remand::Engine,
+    thread: Option<JoinHandle<Result<bool>>>,
+    job: Engine,
     stopper: Arc<Stopper>,
 }
 
 impl OnDuty {
-    pub(crate) fn start(mut deputy: Deputy, job: &remand::Engine) -> io::Result<OnDuty> {
-        let ((end, ended), stopper) = (mpsc::channel(), Arc::new(Stopper::default()));
-        let supervisor = Arc::clone(&stopper);
-        let work = move || {
+    /// It makes a round every second, and logs what goes wrong.
+    pub(crate) fn start(mut deputy: Deputy, job: &Engine) -> Result<OnDuty> {
+        OnDuty::spawn(job, move |mut stopper, ended| {
             let mut pause = PAUSE;
             loop {
-                pause = match deputy.make_a_round(&mut &*supervisor) {
+                pause = match deputy.make_a_round(&mut stopper) {
                     Ok(_) => PAUSE,
-                    Err(_) if supervisor.has_stopped() => return,
+                    stopped @ Err(_) if stopper.has_stopped() => return stopped,
                     Err(error) => {
                         let error = error.to_string();
                         tracing::warn!(
@@ -43,19 +45,35 @@ impl OnDuty {
                     }
                 };
                 if ended.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
-                    return;
+                    return Ok(true);
                 }
             }
-        };
-        let thread = thread::Builder::new().name("remand-deputy".into()).spawn(work)?;
+        })
+    }
+
+    /// The result of [one round](Deputy::make_a_round).
+    pub(crate) fn one_round(mut deputy: Deputy, job: &Engine) -> Result<bool> {
+        OnDuty::spawn(job, move |mut stopper, _| deputy.make_a_round(&mut stopper))?.finish()
+    }
+
+    fn spawn(
+        job: &Engine,
+        work: impl FnOnce(&Stopper, Receiver<()>) -> Result<bool> + Send + 'static,
+    ) -> Result<OnDuty> {
+        let ((end, ended), stopper) = (mpsc::channel(), Arc::new(Stopper::default()));
+        let shared = Arc::clone(&stopper);
+        let thread =
+            thread::Builder::new().name("remand-deputy".into()).spawn(move || work(&shared, ended));
+        let thread = thread
+            .map_err(|cause| Error::Environment(format!("cannot start a thread: {cause}")))?;
         Ok(OnDuty { end: Some(end), thread: Some(thread), job: job.clone(), stopper })
     }
-}
 
-impl Drop for OnDuty {
-    fn drop(&mut self) {
+    fn finish(&mut self) -> Result<bool> {
         self.end = None;
-        let Some(thread) = self.thread.take() else { return };
+        let Some(thread) = self.thread.take() else { return Ok(false) };
+        let stuck =
+            || Error::Environment("the fleet's actions made no headway, and stay asked".into());
         let (mut rows, mut since) = (self.stopper.rows(), Instant::now());
         while !thread.is_finished() {
             if rows < self.stopper.rows() {
@@ -66,10 +84,21 @@ impl Drop for OnDuty {
             }
             // It hangs on the server, which will free what it has claimed.
             if since.elapsed() > PATIENCE + TIME_TO_STOP {
-                return;
+                return Err(stuck());
             }
-            thread::sleep(Duration::from_millis(5));
+            thread::sleep(POLL);
         }
-        let _a_panic_has_been_reported = thread.join();
+        match thread.join() {
+            Ok(Err(Error::Engine(remand::Error::Shutdown))) if !self.job.is_shutting_down() => {
+                Err(stuck())
+            }
+            ended => ended.unwrap_or_else(|_| Err(stuck())),
+        }
+    }
+}
+
+impl Drop for OnDuty {
+    fn drop(&mut self) {
+        let _what_is_left_stays_asked = self.finish();
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use remand::Config;
+use remand::{Config, Engine};
 use remand_executors::{Fleet, Loaded, Pipeline, Watcher};
 
 pub use request::{ConsumeRequest, LoadRequest, ReplayRequest};
@@ -74,24 +74,28 @@ impl Service {
     /// actions. Returns how many rows it sent.
     pub fn forward(&self, supervisor: &mut dyn Supervisor) -> Result<u64> {
         let forwarded = self.forward_idle_writers(supervisor)?;
-        let idle = self.errors()?.status()?.into_iter().filter(|it| it.pid.is_none());
-        let lookout = Fleet::new(&self.config, None)?.map(Mutex::new).map(Arc::new);
+        // It only carries the supervisor's word to stop.
+        let engine = Engine::without_store(Config::default())?;
+        supervisor.opening().map_err(Error::Supervisor)?;
+        let rounds = supervisor.opened(&engine).map_err(Error::Supervisor);
+        let has_acted = rounds.and_then(|()| self.make_rounds_for_idle_writers(&engine));
+        supervisor.closing(None);
+        Ok(forwarded + if has_acted? { self.forward_idle_writers(supervisor)? } else { 0 })
+    }
+
+    fn make_rounds_for_idle_writers(&self, engine: &Engine) -> Result<bool> {
+        let lookout = Fleet::new(&self.config, Some(engine))?.map(Mutex::new).map(Arc::new);
+        let round = |writer: Option<&str>, tables| {
+            let deputy = Deputy::new(self, engine, lookout.clone(), writer, tables)?;
+            deputy.map_or(Ok(false), |deputy| OnDuty::one_round(deputy, engine))
+        };
         let mut has_acted = false;
-        for writer in idle {
-            if let Some(mut deputy) =
-                Deputy::new(self, None, lookout.clone(), Some(&writer.writer), Vec::new())?
-            {
-                has_acted |= deputy.make_a_round(supervisor)?;
-            }
+        for idle in self.errors()?.status()?.iter().filter(|it| it.pid.is_none()) {
+            has_acted |= round(Some(&idle.writer), Vec::new())?;
         }
-        let changes = if has_acted { self.forward_idle_writers(supervisor)? } else { 0 };
         // Rows can be forwarded whatever is wrong with a `[load]` section.
         let pipelines = Pipeline::all(&self.config).unwrap_or_default();
-        let tables = pipelines.iter().map(|it| it.table().to_owned()).collect();
-        if let Some(mut deputy) = Deputy::new(self, None, lookout, None, tables)? {
-            deputy.make_a_round(supervisor)?;
-        }
-        Ok(forwarded + changes)
+        round(None, pipelines.iter().map(|it| it.table().to_owned()).collect()).map(|_| has_acted)
     }
 
     fn forward_idle_writers(&self, supervisor: &mut dyn Supervisor) -> Result<u64> {
@@ -129,15 +133,9 @@ impl Service {
         table: &str,
     ) -> Result<Option<OnDuty>> {
         let (engine, writer) = (&session.engine, &config.store.writer);
-        let deputy = Deputy::new(
-            self,
-            Some(engine),
-            session.fleet.clone(),
-            Some(writer),
-            vec![table.to_owned()],
-        )?;
-        let started = deputy.map(|deputy| OnDuty::start(deputy, engine)).transpose();
-        started.map_err(|cause| Error::Environment(format!("cannot start a thread: {cause}")))
+        let deputy =
+            Deputy::new(self, engine, session.fleet.clone(), Some(writer), vec![table.to_owned()])?;
+        deputy.map(|deputy| OnDuty::start(deputy, engine)).transpose()
     }
 
     /// Once a load has read its files, and only if the fleet's table is there to take its rows.

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
-use remand::{Field, Filter, RowId, Status};
+use remand::{Field, Filter, Fingerprint, RowId, Status};
 use uuid::Uuid;
 
 #[derive(Debug)]
@@ -16,6 +16,7 @@ pub(super) enum Condition {
     Table(String),
     Code(String),
     Status(Status),
+    Cause(Fingerprint),
 }
 
 impl Condition {
@@ -41,6 +42,10 @@ impl Condition {
             }
             ("table_name", Operator::Eq, _) => Some(Condition::Table(text?.to_owned())),
             ("status", Operator::Eq, _) => text?.parse().ok().map(Condition::Status),
+            ("fingerprint", Operator::Eq, _) => {
+                let cause = text?.parse::<Fingerprint>().ok();
+                cause.filter(|it| Some(&*it.to_string()) == text).map(Condition::Cause)
+            }
             ("code", Operator::Eq, _) if !text?.contains('*') => {
                 Some(Condition::Code(text?.to_owned()))
             }
@@ -57,6 +62,7 @@ impl Condition {
             }
             Condition::Table(table) => filter.table(table),
             Condition::Code(code) => filter.code(code),
+            Condition::Cause(fingerprint) => filter.cause(fingerprint),
             Condition::Status(status) => filter.status(status),
         }
     }
