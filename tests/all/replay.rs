@@ -61,7 +61,7 @@ fn a_dry_run_says_why_rows_would_still_fail_up_to_an_escalation() {
     project.reconfigure("[tables.t]", "[tables.t]\npolicy = 'builtin:escalate'");
     assert_eq!(
         project.run("replay t --dry-run --json").exits(3).json()["failed_because"],
-        json!([cause("cast.invalid", Some("amount"), 1)])
+        json!([cause("cast.invalid", Some("amount"), 1, "amount: `x` is no decimal(10,2)")])
     );
 }
 

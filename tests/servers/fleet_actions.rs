@@ -209,8 +209,9 @@ fn workers_that_race_and_die_send_each_record_once() {
     drop(killed);
     wait_until("nothing is pending", || {
         let racers = [&a, &b, &gone].map(|project| project.start("racer", "errors forward"));
-        assert_eq!(racers.map(|mut it| it.wait().code()), [Some(0); 3]);
-        a.lines("errors history --fleet")[0]["pending"] == 0
+        // One that has waited too long for another's claim gives up, until its next run.
+        let codes = racers.map(|mut it| it.wait().code());
+        codes == [Some(0); 3] && a.lines("errors history --fleet")[0]["pending"] == 0
     });
     assert_eq!(
         (sent(), server.sql("SELECT DISTINCT status FROM remand_errors")),
