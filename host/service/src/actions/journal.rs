@@ -46,7 +46,7 @@ impl Entry {
         let (low, high) = self.ends.unwrap_or((*first, *last));
         self.ends = Some((low.min(*first), high.max(*last)));
         self.deed.rows += rows.len() as u64;
-        self.append(rows).map_err(|cause| Error::file(&self.path, cause))
+        self.append(rows).map_err(|cause| self.unwritten(cause))
     }
 
     fn append(&mut self, rows: &[RowId]) -> io::Result<()> {
@@ -67,9 +67,20 @@ impl Entry {
         }
         self.deed.outcome = Some(outcome.for_history());
         let synced = self.rows.as_ref().map_or(Ok(()), File::sync_data);
-        synced
-            .and_then(|()| self.describe(self.ends))
-            .map_err(|cause| Error::file(&self.path, cause))
+        synced.and_then(|()| self.describe(self.ends)).map_err(|cause| self.unwritten(cause))
+    }
+
+    fn unwritten(&self, cause: io::Error) -> Error {
+        match cause.kind() {
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+                Error::Environment(format!(
+                    "{}: the history is read-only here, so no row can be changed; get write access, or \
+                 copy the store and set store.path to the copy",
+                    self.path.with_file_name("").display()
+                ))
+            }
+            _ => Error::file(&self.path, cause),
+        }
     }
 
     fn describe(&self, ends: Option<(RowId, RowId)>) -> io::Result<()> {
