@@ -330,9 +330,11 @@ fn a_dry_run_meets_the_real_constraints_and_leaves_nothing() {
     project.reconfigure("[load.t]", "[load.t]\nnull = ['n/a']");
     let (before, report) = (project.errors(""), project.json("replay t --dry-run"));
     assert_eq!([&report["resolved"], &report["failed"]], [1, 1]);
+    let example = &report["failed_because"][0]["example"];
+    assert!(example.to_string().contains("orders_id_check"), "{example}");
     assert_eq!(
         report["failed_because"],
-        json!([{ "code": "sink.check", "column": "id", "rows": 1 }])
+        json!([{ "code": "sink.check", "column": "id", "rows": 1, "example": example }])
     );
     assert_eq!(row_count(&server), 1);
     server.sql("DROP TABLE orders");
