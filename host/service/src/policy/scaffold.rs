@@ -17,8 +17,8 @@ macro_rules! sdk_sources {
     };
 }
 
-const SDK_SOURCES: [(&str, &str); 11] = sdk_sources! {
-    "abi": "answer" "backoff" "decision" "failure" "input" "lib" "pattern" "words";
+const SDK_SOURCES: [(&str, &str); 12] = sdk_sources! {
+    "abi": "answer" "backoff" "decision" "failure" "input" "lib" "pattern" "shape" "words";
     "policy": "export" "host" "lib";
 };
 
