@@ -8,11 +8,11 @@ use parking_lot::Mutex;
 use crate::error::Result;
 use crate::registry::Registry;
 use crate::services::Services;
-use crate::store::{Owner, StoreDir, Wait, Writer};
+use crate::store::{Entry, Owner, StoreDir, Wait, Writer};
 use crate::table::describe_metrics;
 use crate::{
-    Config, ErrorTable, ForwardTarget, Forwarder, Mark, Profile, Row, Status, Table, TableConfig,
-    TableStatus,
+    Config, ErrorTable, ForwardTarget, Forwarder, Mark, Profile, Row, RowId, Status, Table,
+    TableConfig, TableStatus,
 };
 
 /// Remand within one process. It is cheap to clone.
@@ -154,11 +154,16 @@ impl Engine {
     /// [`Error::Mismatch`](crate::Error::Mismatch), unless its id is above all of this writer's.
     /// So give rows in order, to a writer of their own.
     pub fn import(&self, row: &Row) -> Result<()> {
-        let (writer, mut entry) = (self.0.services.writer()?, row.entry());
-        if entry.parked.take().is_some() {
-            entry.state.status = Status::Open;
-        }
-        writer.wait_blocking(writer.import(row.id.key(), &entry)?)
+        let writer = self.0.services.writer()?;
+        writer.wait_blocking(writer.import(row.id.key(), &unparked(row))?)
+    }
+
+    /// Stores a row that an engine [without a store](Self::without_store) has made, as a new row with
+    /// a new id. It is durable after the next [`sync`](Self::sync).
+    pub fn append(&self, row: &Row) -> Result<RowId> {
+        let writer = self.0.services.writer()?;
+        let (id, wait) = writer.append(&unparked(row))?;
+        writer.wait_blocking(wait).map(|()| RowId::from_key(id))
     }
 
     /// The error table, with the rows of this writer and of all others in the store.
@@ -224,6 +229,15 @@ impl Engine {
     pub fn is_shutting_down(&self) -> bool {
         self.0.services.shutdown.has_begun()
     }
+}
+
+/// What a row waits for is its own writer's business.
+fn unparked(row: &Row) -> Entry<'_> {
+    let mut entry = row.entry();
+    if entry.parked.take().is_some() {
+        entry.state.status = Status::Open;
+    }
+    entry
 }
 
 impl Inner {

@@ -96,7 +96,7 @@ pub use profile::Profile;
 pub use remand_abi::{Backoff, Class, Decision, DecisionKind, Edit, Severity};
 pub use repair::{FieldChange, Repair};
 pub use row::{Column, Row, RowId, Status};
-pub use sandbox::{Fault, FaultKind};
+pub use sandbox::{Fault, FaultKind, leave_signals_alone};
 pub use shadow::{Disagreement, DisagreementExample};
 pub use status::{Counts, TableStatus, WriterStatus};
 pub use store::{Shelf, ShelfLock};

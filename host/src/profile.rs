@@ -107,6 +107,14 @@ impl Config {
         self.load_profiles().map(drop)
     }
 
+    /// Compiles and checks the policy of one table, for [`Engine::attach`](crate::Engine::attach) on
+    /// a machine that lacks the config's files. `modules` has their bytes, under the names that the
+    /// config gives them.
+    pub fn profile(&self, table: &str, modules: &[(&str, &[u8])]) -> Result<Profile> {
+        let rules = self.rules(&self.section_of(table))?;
+        Profile::load(rules, &mut Loader::without_files(self, modules))
+    }
+
     pub(crate) fn load_profiles(&self) -> Result<BTreeMap<Section, Profile>> {
         if !StoreDir::is_writer_name(&self.store.writer) {
             return Err(self.error("store.writer", "is empty, or too long to name a directory"));

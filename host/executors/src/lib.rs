@@ -23,7 +23,7 @@ mod selection;
 mod url;
 
 pub use connector::file::{IfLoaded, LoadOptions, Watcher};
-pub use connector::postgres::{Asked, Fleet, Note, Part, check_forward, forward};
+pub use connector::postgres::{Asked, Fleet, Note, Part, check_forward, forward, sqlstate_class};
 pub use delivery::reading::{layout_name, layouts};
 pub use delivery::{Counts, Earlier, rows_by_id};
 pub use error::Error;
@@ -31,7 +31,8 @@ pub use fields::{FieldReader, RecordField};
 pub use init::infer_config;
 pub use pipeline::Pipeline;
 pub use replay::{
-    BeforeBatch, Correction, FailedAgain, Fix, Op, ReplayOptions, Replayed, replay, send_due,
+    BeforeBatch, Correction, FailedAgain, Fix, Op, ReplayOptions, Replayed, lock_replays, replay,
+    send_due,
 };
 pub use run::{Loaded, consume, load};
 pub use selection::{Moment, Selection};

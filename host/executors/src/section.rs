@@ -69,7 +69,7 @@ impl Section {
 
     /// Stands for the table where its name would not do as a file's.
     pub(crate) fn name_on_shelf(&self) -> String {
-        format!("{:016x}", xxh3_64(self.table.as_bytes()))
+        name_on_shelf(&self.table)
     }
 
     /// The index of a column that a user has named.
@@ -95,4 +95,9 @@ impl Section {
     pub(crate) fn error(&self, setting: &str, problem: impl Into<String>) -> Error {
         self.config.error(&self.key(setting), problem).into()
     }
+}
+
+/// A table's own name may be too long for a shelf.
+pub(crate) fn name_on_shelf(table: &str) -> String {
+    format!("{:016x}", xxh3_64(table.as_bytes()))
 }

@@ -33,7 +33,7 @@ pub use check::Checked;
 pub use error::{Error, Result};
 pub use export::{BadExport, ExportFormat, read_edited};
 pub use init::{Sample, init};
-pub use jobs::{ConsumeRequest, LoadRequest, Recorded, ReplayRequest, RunCause, Tally};
+pub use jobs::{ConsumeRequest, Embedded, LoadRequest, Recorded, ReplayRequest, RunCause, Tally};
 pub use policy::{
     Candidate, Change, Diff, Example, Inspected, NotCompiled, Rule, Tested, compile_policy,
     new_policy,

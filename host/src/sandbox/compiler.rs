@@ -1,7 +1,7 @@
 //! The one compiler of the process, fitted to the address space that the process may use.
 
 use std::num::NonZero;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use rayon_core::{ThreadBuilder, ThreadPoolBuilder};
 use rustix::process::{Resource, getrlimit};
@@ -11,6 +11,18 @@ use super::imports::{self, Host};
 use super::{Fault, STACK};
 
 const MAX_THREADS: usize = 8;
+
+static USES_SIGNALS: OnceLock<bool> = OnceLock::new();
+
+/// Has policies compiled with explicit checks, so that Remand installs no signal handler. It is for
+/// a process in which others replace or remove handlers, as Python's `faulthandler` does: there, a
+/// policy's panic would otherwise kill the process.
+///
+/// Policies then run a little slower, and without wasmtime's Spectre guards. It holds for the whole
+/// process, and returns `false` if it comes too late, after the first policy was compiled.
+pub fn leave_signals_alone() -> bool {
+    !*USES_SIGNALS.get_or_init(|| false)
+}
 
 pub(super) struct Compiler {
     pub(super) linker: Linker<Host>,
@@ -29,6 +41,7 @@ impl Compiler {
         let mut config = Config::new();
         config
             .consume_fuel(true)
+            .signals_based_traps(*USES_SIGNALS.get_or_init(|| true))
             .max_wasm_stack(STACK)
             // The memory limit is per memory.
             .wasm_multi_memory(false)

@@ -15,6 +15,7 @@ mod pool;
 mod residents;
 mod secrets;
 
+pub use compiler::leave_signals_alone;
 pub use fault::{Fault, FaultKind};
 pub(crate) use instance::{Instance, Program, StartError};
 pub(crate) use module::{Module, Unusable, inspect};

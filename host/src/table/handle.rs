@@ -140,6 +140,13 @@ impl Table {
         telemetry.budget(ledger, &active.load().rules.budget);
     }
 
+    /// Which limit of the budget is passed, in words, if one is. A failure is checked as it is
+    /// handled, so this is for totals that came through [`resume_budget`](Self::resume_budget).
+    pub fn over_budget(&self) -> Option<String> {
+        let passed = self.0.desk.ledger.passed_limit(&self.0.active.load().rules.budget);
+        passed.map(|limit| limit.to_string())
+    }
+
     /// Blocks for a retry's delay.
     ///
     /// # Errors

@@ -99,6 +99,11 @@ impl Ledger {
         })
     }
 
+    pub(super) fn passed_limit(&self, rules: &BudgetRules) -> Option<Override> {
+        self.slide(&mut self.books.lock(), rules, Instant::now());
+        rules.exceeded(self.recent())
+    }
+
     /// Undoes a [`spend`](Self::spend) for a record that the store refused.
     pub(super) fn refund(&self) {
         self.totals.errors.fetch_sub(1, Relaxed);

@@ -19,7 +19,7 @@ mod receipts;
 mod report;
 mod reread;
 
-use remand::{Engine, RowId, Status};
+use remand::{Engine, RowId, ShelfLock, Status};
 
 pub use correction::Correction;
 pub(crate) use due::Due;
@@ -38,6 +38,7 @@ use self::receipts::Receipts;
 use crate::delivery::{Counts, Disposition, Earlier, Job, Mode, deliver, job_shelf};
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
+use crate::section::name_on_shelf;
 
 /// Hears of each batch's rows before they are sent. Its error ends the replay.
 pub type BeforeBatch<'a> = &'a mut dyn FnMut(&[RowId]) -> Result<()>;
@@ -56,9 +57,7 @@ pub fn replay(
         return Err(Error::Mismatch(problem.into()));
     }
     let table = &section.table;
-    // Beside a worker, a replay cannot have the table's writer to keep others out.
-    let busy = || Error::environment(table, "another process is replaying it; wait for it to end");
-    let _only_replay = job_shelf(engine).try_lock(&section.name_on_shelf())?.ok_or_else(busy)?;
+    let _only_replay = lock_replays(engine, table)?;
     let mode = if options.dry_run { Mode::DryRun } else { Mode::Write };
     let mut job = pipeline.job(engine, mode, "", "replay")?;
     let key = Receipts::own_key(&job)?;
@@ -130,4 +129,11 @@ fn send(
         delivered?;
     }
     Ok(())
+}
+
+/// Keeps every other replay of `table` out. Beside a worker, a replay cannot have the table's writer
+/// to do that.
+pub fn lock_replays(engine: &Engine, table: &str) -> Result<ShelfLock> {
+    let busy = || Error::environment(table, "another process is replaying it; wait for it to end");
+    job_shelf(engine).try_lock(&name_on_shelf(table))?.ok_or_else(busy)
 }

@@ -1,10 +1,12 @@
 //! The calls that open an engine: load, consume, replay and forward.
 
+mod embedded;
 mod replay;
 mod request;
 mod session;
 mod tally;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +15,7 @@ use parking_lot::Mutex;
 use remand::{Config, Engine};
 use remand_executors::{Fleet, Loaded, Pipeline, Watcher};
 
+pub use embedded::Embedded;
 pub use request::{ConsumeRequest, LoadRequest, ReplayRequest};
 pub use tally::{Recorded, RunCause, Tally};
 
@@ -95,7 +98,10 @@ impl Service {
         }
         // Rows can be forwarded whatever is wrong with a `[load]` section.
         let pipelines = Pipeline::all(&self.config).unwrap_or_default();
-        round(None, pipelines.iter().map(|it| it.table().to_owned()).collect()).map(|_| has_acted)
+        let mut tables: BTreeSet<_> = pipelines.iter().map(|it| it.table().to_owned()).collect();
+        // An embedder's table has no `[load]` section, and its rows can still be dismissed or purged.
+        tables.extend(self.config.tables.keys().filter(|name| !name.contains('*')).cloned());
+        round(None, Vec::from_iter(tables)).map(|_| has_acted)
     }
 
     fn forward_idle_writers(&self, supervisor: &mut dyn Supervisor) -> Result<u64> {

@@ -4,5 +4,6 @@ mod connection;
 mod fleet;
 mod sink;
 
+pub use connection::sqlstate_class;
 pub use fleet::{Asked, Fleet, Note, Part, check_forward, forward};
 pub(crate) use sink::PostgresSettings;

@@ -19,6 +19,7 @@ mod wire;
 pub(crate) use names::{TableName, quoted};
 pub(crate) use server::Server;
 pub(crate) use sqlstate::failure;
+pub use sqlstate::sqlstate_class;
 use tokio_postgres::types::Type;
 
 use crate::error::{Error, Result};

@@ -83,6 +83,11 @@ fn classify(sqlstate: &str) -> (Class, &'static str) {
     cause.map_or((Fatal, "sink.failed"), |(_, class, code)| (*class, code))
 }
 
+/// Whose fault an error with this SQLSTATE is.
+pub fn sqlstate_class(sqlstate: &str) -> Class {
+    classify(sqlstate).0
+}
+
 pub(crate) fn failure(error: &tokio_postgres::Error) -> SinkFailure {
     let Some(reported) = error.as_db_error() else { return unreported(error) };
     let sqlstate = reported.code().code();
@@ -137,7 +142,7 @@ mod tests {
     /// The driver's constants are generated from PostgreSQL's `errcodes.txt`.
     #[test]
     fn the_states_that_matter_have_their_class() {
-        let class = |state: &SqlState| classify(state.code()).0;
+        let class = |state: &SqlState| sqlstate_class(state.code());
         let data = [
             SqlState::UNIQUE_VIOLATION,
             SqlState::FOREIGN_KEY_VIOLATION,
