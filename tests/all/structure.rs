@@ -55,7 +55,7 @@ fn in_circles(root: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn no_files_of_the_executors_or_the_command_import_each_other() {
-    for package in ["formats", "executors", "service", "cli", "terminal", "web"] {
+    for package in ["formats", "executors", "service", "cli", "terminal", "web", "python"] {
         let circles = in_circles(&repository().join("host").join(package).join("src"));
         assert!(circles.is_empty(), "{circles:#?}");
     }

@@ -5,7 +5,7 @@ use remand_tests::Project;
 use remand_tests::support::{assert_has, compiled};
 use serde_json::{Value, json};
 
-use crate::support::{bad, open, record};
+use crate::support::{bad, config, open, record};
 
 fn prepare(engine: &Engine, keys: Value) -> Result<Profile, remand::Error> {
     let module = std::fs::read(compiled("drop")).unwrap();
@@ -81,4 +81,30 @@ fn a_profile_is_checked_as_a_config_is_and_reads_no_file() {
     ] {
         assert_has(prepare(&engine, keys).unwrap_err(), problem);
     }
+}
+
+#[test]
+fn a_tables_policy_runs_elsewhere_and_its_rows_and_totals_come_home() {
+    let project = Project::new("[tables.'t*']\npolicy = 'far.wasm'\nbudget.max_ratio = 0.1");
+    let module = std::fs::read(compiled("standard")).unwrap();
+    let profile = config(&project).profile("t1", &[("far.wasm", &module)]).unwrap();
+    let table = Engine::without_store(Default::default()).unwrap().attach("t1", &profile).unwrap();
+    let (mut task, mut rows) = (table.operator("task").unwrap(), Vec::new());
+    let keep = |row| {
+        rows.push(row);
+        Ok(())
+    };
+    let _recorded = task.handle_into(&bad(), &mut Attempts::new(), keep).unwrap();
+
+    table.resume_budget(9, 100);
+    assert_eq!(table.over_budget(), None);
+    table.resume_budget(1, 0);
+    assert_has(&table.over_budget().unwrap(), "11 of 100 records failed");
+
+    let home = Project::new("");
+    let engine = open(&home);
+    let ids = [(); 2].map(|()| engine.append(&rows[0]).unwrap());
+    let stored = engine.errors().get(ids[1]).unwrap().unwrap();
+    assert!(ids[0] < ids[1]);
+    assert_eq!((&*stored.policy, &stored.payload), ("far.wasm", &rows[0].payload));
 }

@@ -1,0 +1,44 @@
+"""Contenders take turns, and each one's median is its figure."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+
+def medians(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """In seconds. A first round warms up, and does not count."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds + 1):
+        for name, run in contenders.items():
+            start = time.perf_counter()
+            run()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(taken[1:]) for name, taken in times.items()}
+
+
+def report(work: str, ours: str, peer: str, ratio: float | None, aim: str, is_met: bool) -> None:
+    """One row of the table in docs/performance.md."""
+    rate = "" if ratio is None else f"{ratio:.2f}\N{MULTIPLICATION SIGN}"
+    print(
+        f"| {work} | {ours} | {peer} | {rate} | {aim}{'' if is_met else ', **missed**'} |",
+        flush=True,
+    )
+
+
+def compare(work: str, ours: float, peer: str, theirs: float, aim: float | None = None) -> None:
+    """`aim` is for our rate over theirs."""
+    shown = "" if aim is None else f"{aim:.2f}\N{MULTIPLICATION SIGN}"
+    report(
+        work,
+        brief(ours),
+        f"{peer}: {brief(theirs)}",
+        theirs / ours,
+        shown,
+        theirs / ours >= (aim or 0),
+    )
+
+
+def brief(seconds: float) -> str:
+    units = [(1, "s"), (1e-3, "ms"), (1e-6, "µs")]
+    size, unit = next((it for it in units if seconds >= it[0]), (1e-9, "ns"))
+    return f"{seconds / size:.2f}{unit}"

@@ -1,0 +1,9 @@
+//! A table's policy on its way to Spark's executors, and its rows on their way back.
+
+mod parcel;
+mod save;
+mod task;
+
+pub(crate) use parcel::Parcel;
+pub(crate) use save::save_rows;
+pub(crate) use task::Task;
