@@ -95,6 +95,7 @@ def retrying(**rule: object) -> dict[str, object]:
 
 
 def main() -> None:
+    logging.getLogger("remand").addHandler(logging.NullHandler())
     with tempfile.TemporaryDirectory() as directory:
         tables = {"edited": retrying(set={"amount": "0"}), "plain": retrying(backoff="0s")}
         with remand.Engine({"store": {"path": f"{directory}/errors"}, "tables": tables}) as engine:

@@ -22,8 +22,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
 
-# `map` tells the library of this many good records at once.
-_COUNT_EVERY = 64
+# `map` tells the library of good records once in each round.
+_ROUND = tuple(range(1, 129))
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,32 +91,36 @@ class Table:
     def _map(
         self, step: Step, function: Callable[[R], T], records: Iterator[R], source: str, start: int
     ) -> Iterator[T]:
-        count = self._native.count
+        count, counted, place = self._native.count, 0, 0
         count(0)
-        line = counted = start - 1
-        due = counted + _COUNT_EVERY
         try:
-            for line, record in enumerate(records, start):
-                if line >= due:
-                    count(line - counted)
-                    counted, due = line, line + _COUNT_EVERY
-                try:
-                    result = function(record)
-                except Exception as caught:
-                    error = caught
-                else:
-                    yield result
-                    continue
-                count(line - counted)
-                counted = line
-                result = step.recover(function, Attempts(record, source=source, line=line), error)
-                del error
-                if result is not LEFT_OUT:
-                    yield result
+            while True:
+                # Small numbers cost Python no allocation, which would be a good record's main cost.
+                for place, record in zip(_ROUND, records):  # noqa: B905
+                    try:
+                        result = function(record)
+                    except Exception as caught:
+                        error = caught
+                    else:
+                        yield result
+                        continue
+                    count(place - counted)
+                    counted, attempts = (
+                        place,
+                        Attempts(record, source=source, line=start + place - 1),
+                    )
+                    result = step.recover(function, attempts, error)
+                    del error
+                    if result is not LEFT_OUT:
+                        yield result
+                if place < len(_ROUND):
+                    return
+                count(place - counted)
+                start, counted, place = start + place, 0, 0
         finally:
             # The engine may have closed before this iterator was dropped.
             with suppress(Error):
-                count(line - counted)
+                count(place - counted)
 
     @overload
     def guard(

@@ -15,8 +15,10 @@ Record = dict[str, Any]
 
 def records_of(batch: pa.RecordBatch) -> tuple[list[Record], dict[int, Failure]]:
     """The records, and by their places the failures of those that Python cannot hold."""
+    # Asking for dicts makes every column five times as slow.
+    has_maps = any("map<" in str(kind) for kind in batch.schema.types)
     try:
-        return batch.to_pylist(maps_as_pydicts="strict"), {}
+        return batch.to_pylist(maps_as_pydicts="strict" if has_maps else None), {}
     except Exception:
         records: list[Record] = [{} for _ in range(batch.num_rows)]
     failures = {}
