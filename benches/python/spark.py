@@ -42,8 +42,8 @@ def measure(spark: SparkSession, directory: Path) -> None:
     def ours(name: str, config: dict[str, Any], **options: Any) -> None:
         mapped = remand.spark.map(orders, parse, SCHEMA, table="orders", config=config, **options)
         with mapped as (good, failed):
-            write(good, name)
             assert name == "uncached" or remand.spark.save(failed, config) == 0
+            write(good, name)
 
     contenders = {
         "bare": lambda: write(orders.mapInArrow(bare, SCHEMA), "bare"),

@@ -24,10 +24,13 @@ use crate::{
 #[derive(Clone)]
 pub struct Engine(Arc<Inner>);
 
+/// Checks a new config, and returns what to do once it stands.
+type Follower = Box<dyn Fn(&Config) -> Result<Box<dyn FnOnce()>> + Send>;
+
 struct Inner {
     registry: Mutex<Registry>,
     /// Held through a whole reload, so that the last one to start is the one that stands.
-    reloading: Mutex<()>,
+    reloading: Mutex<Vec<Follower>>,
     forwarder: Mutex<Weak<()>>,
     services: Arc<Services>,
 }
@@ -209,8 +212,17 @@ impl Engine {
     ///
     /// Anything in `config` is wrong, or it moves the store. The old config then stands.
     pub fn reload(&self, config: Config) -> Result<()> {
-        let _one_at_a_time = self.0.reloading.lock();
-        self.0.swap(config)
+        self.0.swap(config, &self.0.reloading.lock())
+    }
+
+    /// Makes an executor's [own settings](Config::executor_settings) a part of each reload. `prepare`
+    /// can refuse the new config, and otherwise returns what to do once all of it is accepted. It
+    /// runs on the thread that reloads, and must hold no clone of this engine.
+    pub fn on_reload<F: FnOnce() + 'static>(
+        &self,
+        prepare: impl Fn(&Config) -> Result<F> + Send + 'static,
+    ) {
+        self.0.reloading.lock().push(Box::new(move |config| Ok(Box::new(prepare(config)?))));
     }
 
     /// [`reload`](Self::reload) from the file that the config came from, keeping the writer's name.
@@ -241,11 +253,15 @@ fn unparked(row: &Row) -> Entry<'_> {
 }
 
 impl Inner {
-    fn swap(&self, config: Config) -> Result<()> {
+    fn swap(&self, config: Config, followers: &[Follower]) -> Result<()> {
         let profiles = config.load_profiles()?;
+        let prepared =
+            followers.iter().map(|prepare| prepare(&config)).collect::<Result<Vec<_>>>()?;
         let mut registry = self.registry.lock();
         registry.reconfigure(config, profiles)?;
         self.services.writer.iter().for_each(|writer| writer.reconfigure(&registry.config.store));
+        drop(registry);
+        prepared.into_iter().for_each(|follow| follow());
         tracing::info!("reloaded");
         Ok(())
     }
@@ -258,9 +274,9 @@ impl Owner for Inner {
     }
 
     fn reload(&self) -> Result<()> {
-        let _one_at_a_time = self.reloading.lock();
+        let followers = self.reloading.lock();
         let config = self.registry.lock().read_config_again()?;
-        self.swap(config)
+        self.swap(config, &followers)
     }
 }
 

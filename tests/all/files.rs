@@ -47,7 +47,7 @@ fn an_ordinary_file_gives_the_result_of_a_clean_one_and_says_what_was_detected()
         text(CLEAN.replace('\n', ",\n"), "(trailing_delimiter)"),
         text(
             "Note, AMOUNT ,Id,name\nx, 1.50 ,1 ,Åsa\nx,n/a,2,b\nx,2,3,c\n".into(),
-            "`Note` (ignore_extra_columns)",
+            r#"{"name":"Note","records":3"#,
         ),
     ];
     for (file, note) in files {

@@ -1,9 +1,9 @@
 //! `remand init`.
 
-use remand_tests::Project;
-use serde_json::Value;
+use remand_tests::{Finished, Project};
+use serde_json::{Value, json};
 
-use crate::support::counts;
+use crate::support::{assert_has, counts};
 
 /// The inferred types, and the counts of a load under them.
 fn infer(name: &str, file: &str) -> (Vec<String>, [u64; 4]) {
@@ -76,13 +76,109 @@ fn one_column_of_decimal_commas_is_not_two_columns() {
     assert_eq!(project.read("out.jsonl"), "{\"preis\":1.5}\n{\"preis\":7}\n{\"preis\":-20.25}\n");
 }
 
+/// What `init` says, and the lines that a load under its config writes. No record may fail.
+fn loaded(file: impl AsRef<[u8]>) -> (String, Vec<String>) {
+    let project = Project::empty();
+    project.write("in.csv", file);
+    let notes = project.run("init --table out --from in.csv").exits(0).err;
+    let report = project.json("load out in.csv");
+    assert_eq!(
+        (&report["recorded"], &report["unknown_columns"]),
+        (&json!(0), &json!([])),
+        "{notes}"
+    );
+    (notes, project.read("out.jsonl").lines().map(str::to_owned).collect())
+}
+
 #[test]
-fn what_the_config_will_not_load_is_said() {
-    for (file, note) in
-        [("a,b\n1,2,3\n4,5,6\n", "2 of 2 records"), ("a,b,b\n1,2,3\n", "`b`, are left out")]
-    {
-        let project = Project::empty();
-        project.write("in.csv", file);
-        project.run("init --from in.csv").exits(0).says(note);
+fn a_sound_file_loads_whole_and_each_guess_is_said() {
+    for (file, last_row, note) in [
+        (
+            "id,a,b\n1,NA,2\n2,3,NA\n3,NA,4\n",
+            r#"{"id":3,"a":null,"b":4}"#,
+            r#"in `a`, ["", "NA"] are taken for null"#,
+        ),
+        ("land,n\nSE,1\nNA,NA\n", r#"{"land":"NA","n":null}"#, "in `n`"),
+        ("a,b,c,d\n0,x,y,2\n1,\"\",,\n", r#"{"a":1,"b":"","c":null,"d":null}"#, "(quoted_null)"),
+        (
+            "state,2022\nOhio,-12.4\nUtah,-26.3\n",
+            r#"{"state":"Utah","2022":-26.3}"#,
+            "line 1 is taken for the header",
+        ),
+        ("Ohio,2022\nUtah,2023\n", r#"{"column_1":"Utah","column_2":2023}"#, "no header"),
+        (",0,1\n0,5,6\n", r#"{"column_1":0,"0":5,"1":6}"#, "the header"),
+        ("id,,c\n1,x,z\n", r#"{"id":1,"column_2":"x","c":"z"}"#, "the header"),
+        ("id,b,\n1,x,\n2,z,w\n", r#"{"id":2,"b":"z","column_3":"w"}"#, "the header"),
+        ("id,b,\n1,x,\n", r#"{"id":1,"b":"x"}"#, "the header"),
+        (
+            "a,b,B,,\n1,2,3,4,5\n",
+            r#"{"a":1,"b":2,"b_2":3,"column_4":4,"column_5":5}"#,
+            "the header",
+        ),
+        (
+            "a,b\n1,2,3\n4,5,6\n",
+            r#"{"a":4,"b":5,"column_3":6}"#,
+            "2 names and the records 3 fields",
+        ),
+        ("depth,speed\nm,m/s\n1,2\n3,4\n", r#"{"depth":3,"speed":4}"#, "(header_rows)"),
+        ("a,n\nx,12345678901.123456789\n", r#"{"a":"x","n":12345678901.123456789}"#, "the header"),
+        (
+            "a,id\nx,712345678901234567\nx,7.12E+17\n",
+            r#"{"a":"x","id":"7.12E+17"}"#,
+            "a spreadsheet has rounded",
+        ),
+        ("sex,month\nF,2026-02\n", r#"{"sex":"F","month":"2026-02"}"#, "months"),
+        ("a,b\n1,\\N\n2,\"say \\\"hi\\\" \\\\\"\n", r#"{"a":2,"b":"say \"hi\" \\"}"#, "(escape)"),
+        ("a\tb\n1\t\"Al\" Y\n2\t\"B\" Z\n", r#"{"a":2,"b":"\"B\" Z"}"#, "(quote)"),
+    ] {
+        let (notes, rows) = loaded(file);
+        assert_eq!(rows.last().unwrap(), last_row, "{file}");
+        assert_has(notes, note);
     }
+}
+
+#[test]
+fn the_whole_file_is_read_unless_a_sample_is_asked_for() {
+    let line = |id| format!("{id},{id}{}\n", if id > 22_000 { "A" } else { "" });
+    let file = [
+        format!("id,code\n{}", (1..=33_000).map(line).collect::<String>()).as_bytes(),
+        b"0,caf\xE9\n",
+    ]
+    .concat();
+    let (notes, rows) = loaded(&file);
+    assert_eq!(rows[33_000], r#"{"id":0,"code":"café"}"#);
+    assert_has(notes, "windows-1252");
+
+    let project = Project::empty();
+    project.write("in.csv", file);
+    project.run("init --from in.csv --sample 10").exits(0);
+    assert_has(project.read("remand.toml"), r#"{ name = "code", type = "bigint" }"#);
+}
+
+#[test]
+fn a_second_table_is_added_from_several_files_and_the_comments_stay() {
+    let first = "# mine\r\n[defaults]\r\npolicy = 'builtin:drop' # for all";
+    let project = Project::new(first);
+    project.write("a.csv", "id,Colour\n1,red\n");
+    project.write("b.csv", "size;ID\nL;2.5\n");
+    project.run("init --table out --from a.csv b.csv").exits(0).says("Added `out` to remand.toml");
+    let mut piped = project.command("init --table piped --from -");
+    Finished::of(piped.stdin(std::fs::File::open(project.path("a.csv")).unwrap())).exits(0);
+    let config = project.read("remand.toml");
+    assert!(config.starts_with(first) && !config.contains("standard"), "{config}");
+    assert_eq!(config.matches('\n').count(), config.matches("\r\n").count());
+
+    project.json("load out a.csv b.csv");
+    let right = [
+        json!({ "id": 1, "colour": "red", "size": null }),
+        json!({ "id": 2.5, "colour": null, "size": "L" }),
+    ];
+    assert_eq!(project.written(), right);
+    project.run("init --table out --from a.csv").exits(2).says("has the table `out` already");
+    project.write("c.jsonl", "{\"id\":1}\n");
+    project
+        .run("init --table other --from a.csv c.jsonl")
+        .exits(2)
+        .says("c.jsonl: it has another format");
+    assert_eq!(project.read("remand.toml"), config);
 }

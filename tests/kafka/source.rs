@@ -226,3 +226,24 @@ fn a_worker_finds_added_partitions_outlives_its_broker_and_stops_without_it() {
 fn the_manual_s_configs_are_sound() {
     ["docs/kafka.md", "docs/dead-letters.md"].into_iter().for_each(remand_tests::manual::follow);
 }
+
+#[test]
+fn init_reads_a_topic_through_connects_wrapper_and_a_row_has_its_place() {
+    let kafka = Kafka::shared();
+    kafka.create("sampled", 3, &[]);
+    let wrapped = json!({ "schema": null, "payload": { "id": 7, "customer": { "city": "Oslo" } } });
+    kafka.publish(
+        "sampled",
+        [Message { partition: Some(2), ..Message::new(7, wrapped.to_string()) }],
+    );
+    let mut project = remand_tests::Project::empty();
+    project.set_env("KAFKA_BROKERS", kafka.brokers());
+    project.run("init --table out --topic sampled").exits(0);
+    let filled = "{ name = 'part', type = 'int', fill = 'partition' }, { name = 'at', type = 'bigint', fill = 'offset' },";
+    project.reconfigure("columns = [", &format!("columns = [{filled}"));
+    project.json("consume out --until-idle 1s");
+    assert_eq!(
+        project.written(),
+        [json!({ "part": 2, "at": 0, "id": 7, "customer_city": "Oslo" })]
+    );
+}

@@ -99,7 +99,7 @@ fn a_tables_policy_runs_elsewhere_and_its_rows_and_totals_come_home() {
     table.resume_budget(9, 100);
     assert_eq!(table.over_budget(), None);
     table.resume_budget(1, 0);
-    assert_has(&table.over_budget().unwrap(), "11 of 100 records failed");
+    assert_has(table.over_budget().unwrap(), "11 of 100 records failed");
 
     let home = Project::new("");
     let engine = open(&home);

@@ -1,10 +1,13 @@
 """`map`, the decorator and `handle`."""
 
 import asyncio
+import functools
+import gc
 import inspect
 import logging
 import pickle
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -166,6 +169,47 @@ def test_a_mistake_in_the_call_is_no_records_failure(table):
         with pytest.raises(TypeError, match=says):
             call()
     assert list(remand.errors()) == []
+
+
+def test_a_coroutine_never_passes_for_work_done(table):
+    async def insert(record):
+        raise ValueError
+
+    orders = table()
+    hidden = orders.guard(functools.wraps(insert)(lambda record: insert(record)))
+    assert asyncio.run(hidden("a")) is None
+    for call in (lambda it: orders.write(it, [1]), orders.replay):
+        with pytest.raises(remand.Error, match="returned a coroutine"):
+            call(lambda record: insert(record))
+    assert [row.status for row in remand.errors()] == ["open"]
+
+
+def test_a_guard_works_over_a_decorator_that_adds_an_argument(table):
+    def insert(connection, record):
+        raise ValueError
+
+    assert table().guard(functools.wraps(insert)(lambda it: insert(None, it)))("a") is None
+    assert [row.record() for row in remand.errors()] == ["a"]
+
+
+def test_a_failure_keeps_no_record_alive(table):
+    class Record(dict): ...
+
+    orders = table(PROBE + "retry.max_attempts = 2")
+    gc.disable()
+    try:
+        for call in (
+            orders.guard(fail),
+            lambda it: orders.write(fail, [it]),
+            lambda it: list(orders.map(fail, [it])),
+        ):
+            record = Record(a="!retry")
+            alive = weakref.ref(record)
+            call(record)
+            del record
+            assert alive() is None
+    finally:
+        gc.enable()
 
 
 def test_an_async_backoff_holds_up_no_other_task_and_can_be_cancelled(table):

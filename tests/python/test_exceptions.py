@@ -5,6 +5,8 @@ import json
 import os
 import socket
 import urllib.request
+from email.message import Message
+from urllib.error import HTTPError
 
 import psycopg
 import psycopg2
@@ -39,6 +41,8 @@ def raising(error, cause=None):
 
 
 def test_the_class_and_the_code(row_of):
+    wrapper = RuntimeError()
+    wrapper.__cause__ = ConnectionError()
     for error, cause, class_ in [
         (KeyError("a"), None, "data"),
         (FileNotFoundError(errno.ENOENT, "gone"), None, "data"),
@@ -48,6 +52,10 @@ def test_the_class_and_the_code(row_of):
         (OSError(errno.EHOSTUNREACH, "no route"), None, "transient"),
         (RuntimeError("wrapped"), TimeoutError(), "transient"),
         (ExceptionGroup("tasks", [ValueError(), TimeoutError()]), None, "transient"),
+        (ExceptionGroup("tasks", [wrapper]), None, "transient"),
+        (OSError(errno.ENOSPC, "full"), None, "transient"),
+        (HTTPError("", 503, "", Message(), None), None, "transient"),
+        (HTTPError("", 422, "", Message(), None), None, "data"),
         (MemoryError(), None, "fatal"),
         (ModuleNotFoundError(), None, "fatal"),
         (RuntimeError("wrapped"), remand.StoreError(), "fatal"),
@@ -165,6 +173,7 @@ def test_a_drivers_errors_go_by_sqlstate(row_of, database, driver):
         (insert + "(2, '', -1)", "data", "23514", {}),
         (insert + "('x')", "data", "22P02", {}),
         ("SET statement_timeout = 10; SELECT pg_sleep(9)", "transient", "57014", {}),
+        ("DO $$ BEGIN ASSERT false; END $$", "data", "P0004", {}),
         ("SELECT FROM missing", "fatal", "42P01", {}),
     ]:
         row = row_of(execute, statement)

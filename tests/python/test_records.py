@@ -55,6 +55,7 @@ TYPED = {
         ),
         (Pair(1, {3, 2}), {"id": 1, "amount": [2, 3]}),
         (["a", 1], ["a", 1]),
+        ((1, Decimal("1.5"), bytearray(b"ab")), (1, Decimal("1.5"), b"ab")),
         (None, None),
         pytest.param("x" * 3_000_000, "x" * 3_000_000, id="large"),
     ],
@@ -63,6 +64,13 @@ def test_a_record_comes_back_from_its_row(table, record, back):
     assert list(table().map(fail, [record])) == []
     [row] = remand.errors()
     assert row.record() == back
+
+
+def test_a_record_that_would_come_back_changed_is_not_replayed(table):
+    orders = table()
+    list(orders.map(fail, [{"id": 1, "key": pydantic.SecretStr("a")}, (datetime.timedelta(1),)]))
+    assert next(iter(remand.errors())).payload == '{"id":1,"key":"**********"}'
+    assert orders.replay(len) == remand.Replayed(0, 0, 2)
 
 
 def test_a_record_or_an_error_that_cannot_be_written_down_still_has_a_row(table):
@@ -126,14 +134,15 @@ def test_a_record_without_fields_is_recorded_instead_of_edited(table, record):
 
 
 def test_a_private_table_stores_nothing_of_a_record(project, table):
-    class Card(pydantic.BaseModel):
-        number: int
+    class Card(pydantic.BaseModel, extra="forbid"):
+        number: int | float
+        owners: dict[str, int]
 
     orders = table("store_values = false")
-    records = [{"number": "secret", "secret-key": Decimal(1)}]
+    records = [{"number": "secret", "owners": {"a@secret.example": "x"}, "secret": Decimal(1)}]
     assert list(orders.map(Card.model_validate, records)) == []
     assert list(orders.map(lambda it: {}[it], ["secret"])) == []
     rows = project.rows()
-    assert rows[0]["columns"] == [{"name": "number", "value": None}]
+    assert [it["name"] for it in rows[0]["columns"]] == ["number", "owners.*", "*"]
     assert "secret" not in json.dumps(rows)
     assert orders.replay(fail).skipped == 2

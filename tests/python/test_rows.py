@@ -64,7 +64,7 @@ def test_a_replay_resolves_rows_and_makes_no_new_ones(project, table):
     seen = []
     mended = orders.guard(lambda text: seen.append(float(text)))
     assert orders.replay(mended, containing="1.5") == remand.Replayed(1, 0, 0)
-    assert orders.replay(mended) == remand.Replayed(1, 1, 0)
+    assert orders.replay(lambda text: mended(text)) == remand.Replayed(1, 1, 0)
     assert orders.replay(fail) == remand.Replayed(0, 1, 0)
     assert seen == [1.5, 2.5]
     assert [(row["status"], row["replays"], row["line"]) for row in project.rows()] == [

@@ -143,6 +143,37 @@ def test_a_value_that_does_not_fit_costs_one_record(spark):
     assert sorted(columns) == [(1, "2"), (2, str(2**40)), (3, "1.5"), (5, ""), (6,)]
 
 
+def test_no_value_is_changed_to_fit(spark):
+    results = [
+        {"list": [1.5]},
+        {"list": "12"},
+        {"map": {"a": {"b": 1.5}}},
+        {"at": 1700000000},
+        {"day": datetime.datetime(2026, 2, 3, 4)},
+        {"small": 1e300},
+        {"list": [1.0], "map": {"a": {"b": 2}}, "day": datetime.datetime(2026, 2, 3)},
+    ]
+    schema = "list array<int>, map map<string, struct<b: int>>, at timestamp, day date, small float"
+    mapped = run(spark.range(0, 7, 1, 1), lambda it: results[it["id"]], schema)
+    assert (mapped.counts().recorded, mapped.good.first().list) == (6, [1])
+
+
+def test_a_large_record_is_saved_whole(spark):
+    frame = spark.range(0, 1, 1, 1).selectExpr("repeat('é\\n', 11000000) amount")
+    assert remand.spark.save(run(frame, lambda _: 1 / 0).failed) == 1
+    assert len(next(iter(remand.errors())).record()["amount"]) == 22_000_000
+
+
+def test_failures_are_not_lost_in_silence_when_the_input_is_written_to(spark, project):
+    done = str(project.path / "done")
+    spark.createDataFrame([(-1, 0)], SCHEMA).write.parquet(done)
+    last = spark.read.parquet(done).selectExpr("max(id) last")
+    good, failed = run(orders(spark).crossJoin(last).where("id > last").drop("last"))
+    good.write.mode("append").parquet(done)
+    with pytest.raises(Exception, match="save the failures before"):
+        remand.spark.save(failed)
+
+
 def test_types_survive_and_a_value_that_python_cannot_hold_costs_one_record(spark):
     frame = spark.range(0, 4, 1, 1).selectExpr(
         "id",
@@ -206,6 +237,17 @@ def test_an_escalation_fails_the_job_and_its_row_is_kept(spark, project):
     assert "invalid literal for int()" in raised.value.__notes__[0]
 
 
+def test_a_run_that_starts_again_takes_the_place_of_its_escalation(spark, project):
+    for _ in range(2):
+        project.configure(PROBE)
+        with pytest.raises(remand.Escalated):
+            run(with_an_escalation(spark), run="monday")
+    project.configure()
+    assert remand.spark.save(run(with_an_escalation(spark), run="monday").failed) == 1
+    rows = [(row.status, row.decision) for row in remand.errors()]
+    assert rows == [("dismissed", "escalate")] * 2 + [("open", "record")]
+
+
 def test_no_filter_hides_a_lazy_jobs_escalation(spark, project):
     project.configure(PROBE)
     with pytest.raises(remand.Escalated), run(with_an_escalation(spark), lazy=True) as (good, _):
@@ -234,8 +276,8 @@ def test_a_micro_batch_that_runs_again_doubles_no_row(spark, project):
     batches = []
 
     def write(frame, batch):
-        with run(frame) as (_, failed):
-            batches.append((batch, remand.spark.save(failed)))
+        with run(frame) as (_, failed), run(frame) as (_, of_second_step):
+            batches.append((batch, remand.spark.save(failed.union(of_second_step))))
         if len(batches) == 2:
             raise OSError("the sink is down")
 
@@ -250,8 +292,8 @@ def test_a_micro_batch_that_runs_again_doubles_no_row(spark, project):
     with pytest.raises(Exception, match="the sink is down"):
         start()
     start()
-    assert batches == [(0, 1), (1, 2), (1, 0)]
-    assert len(project.rows()) == 3
+    assert batches == [(0, 2), (1, 4), (1, 0)]
+    assert len(project.rows()) == 6
 
 
 def stalling(marker):

@@ -6,6 +6,7 @@ mod again;
 mod brokers;
 mod conformance;
 mod connections;
+mod feeds;
 mod fleet;
 mod fleet_actions;
 mod metrics;

@@ -53,9 +53,13 @@ enum Command {
     /// Write, build and try policies
     #[command(subcommand, after_help = "Example:\n  remand policy new orders-policy")]
     Policy(policy::Command),
-    /// Show each writer's use of the store, and the counters of those that are running
+    /// Show each writer's use of the store, each table's recent runs, and the counters of running jobs
     #[command(after_help = "Example:\n  remand status --json")]
-    Status,
+    Status {
+        /// How many of each table's runs to show
+        #[arg(long, value_name = "N", default_value_t = 5)]
+        runs: usize,
+    },
     /// Have every running writer read its config and policies again
     #[command(
         after_help = "Example:\n  remand policy build orders-policy --out orders.wasm && remand reload"
@@ -84,7 +88,7 @@ impl Cli {
             Command::Errors { command, fleet } => command.run(context.service_of(fleet)?, out),
             Command::Ui(command) => command.run(context, out),
             Command::Policy(command) => command.run(context, out),
-            Command::Status => status::status(context, out),
+            Command::Status { runs } => status::status(context, out, runs),
             Command::Reload => status::reload(context, out),
             Command::Sql(command) => command.run(context),
             Command::Completions { shell } => {

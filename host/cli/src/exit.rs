@@ -8,10 +8,9 @@ pub(crate) fn exit(error: Error) -> Exit {
         Error::Engine(error) => error.into(),
         Error::Output(cause) => Exit::of_standard_output(cause),
         Error::SinkEscalated { .. } | Error::Verdict(_) => Exit::Escalated(error.to_string()),
-        Error::ConfigExists(_) => Exit::Usage(format!(
-            "{error}; to add a table, name another file with --config, and copy the table's \
-             sections from there"
-        )),
+        Error::ConfigExists(_) => {
+            Exit::Usage(format!("{error}; to add a table, give a sample of it with --from"))
+        }
         Error::NoSuchRow(_) => Exit::Usage(format!("{error}; `remand errors list` shows them")),
         Error::Mismatch(_)
         | Error::NoSuchCause(_)

@@ -43,6 +43,9 @@ pub(crate) struct Load {
     /// Stay until none of the table's parked records waits any more
     #[arg(long)]
     wait: bool,
+    /// Say what the files would do, against the real sink, and change nothing
+    #[arg(long, conflicts_with_all = ["recover", "wait"])]
+    dry_run: bool,
     #[command(flatten)]
     job: JobArgs,
 }
@@ -90,11 +93,12 @@ impl Load {
             new_budget: self.new_budget,
             recover: self.recover,
             wait: self.wait,
+            dry_run: self.dry_run,
         };
         let request = LoadRequest { table: &self.table, files: &files, options };
         let mut process = Process::new(self.job.metrics_listen);
         let ended = context.service()?.load(request, Progress::new(), &mut process);
-        process.finish(ended, |tally| report_tally(context, out, &self.table, tally))
+        process.finish(ended, |tally| report_tally(context, out, &self.table, tally, self.dry_run))
     }
 }
 
@@ -108,6 +112,6 @@ impl Consume {
         };
         let mut process = Process::new(self.job.metrics_listen);
         let ended = context.service()?.consume(request, &mut process);
-        process.finish(ended, |tally| report_tally(context, out, &self.table, tally))
+        process.finish(ended, |tally| report_tally(context, out, &self.table, tally, false))
     }
 }

@@ -3,20 +3,23 @@
 use std::time::Duration;
 
 use remand::{Size, TableRows, TableStatus, WriterStatus};
-use remand_service::{Reloaded, StoreStatus};
+use remand_service::{Reloaded, Run, RunOutcome, StoreStatus, TableRuns};
 use remand_terminal::command::Result;
+use remand_terminal::shortened;
 use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::exit;
 use crate::output::Output;
 
-pub(crate) fn status(context: &Context, out: &mut Output) -> Result {
-    let status = context.service()?.status().map_err(exit)?;
+const FILES_SHOWN: usize = 3;
+
+pub(crate) fn status(context: &Context, out: &mut Output, runs: usize) -> Result {
+    let status = context.service()?.status(runs).map_err(exit)?;
     if out.wants_json {
         return out.json(&json!(status));
     }
-    let StoreStatus { max_size, writers, tables, missing } = status;
+    let StoreStatus { max_size, writers, tables, runs, missing } = status;
     if writers.is_empty() && missing.is_empty() {
         return out.line("Nothing has written to this store yet.");
     }
@@ -28,6 +31,17 @@ pub(crate) fn status(context: &Context, out: &mut Output) -> Result {
         let header = ["TABLE", "ROWS", "OPEN", "WAITING"];
         let shown = if tables.iter().any(|it| it.waiting > 0) { &header[..] } else { &header[..3] };
         out.table(shown, tables.into_iter().map(table_row))?;
+    }
+    for TableRuns { table, runs } in &runs {
+        out.line("")?;
+        out.line(format_args!("Recent runs of {table}"))?;
+        let header = ["STARTED", "ENDED", "READ", "WRITTEN", "FAILED", "USUALLY", "FILES"];
+        out.table(&header, runs.iter().map(run_row))?;
+        if let Some(Run { started, error: Some(error), .. }) =
+            runs.iter().find(|it| it.error.is_some())
+        {
+            out.line(format_args!("The run of {started} failed: {}", shortened(error, 400)))?;
+        }
     }
     for writer in &writers {
         for table in &writer.tables {
@@ -53,6 +67,31 @@ fn writer_row(writer: &WriterStatus, max_size: Size) -> [String; 8] {
         writer.evicted.to_string(),
         writer.expired.to_string(),
         or_dash(writer.unforwarded),
+    ]
+}
+
+fn run_row(run: &Run) -> [String; 7] {
+    let percent = |ratio: Option<f64>| ratio.map_or("-".into(), |it| format!("{:.1}%", 100.0 * it));
+    let count = |count: u64| if run.ended.is_some() { count.to_string() } else { "-".into() };
+    let outcome = match run.outcome {
+        RunOutcome::Running => "running",
+        RunOutcome::Finished => "finished",
+        RunOutcome::Interrupted => "interrupted",
+        RunOutcome::Failed => "failed",
+        RunOutcome::Killed => "killed",
+    };
+    let mut files: Vec<_> = run.files.iter().take(FILES_SHOWN).map(|it| it.file.clone()).collect();
+    let more = run.more_files + run.files.len() - files.len();
+    files.extend((more > 0).then(|| format!("{more} more")));
+    files.extend((run.already_loaded > 0).then(|| format!("{} loaded before", run.already_loaded)));
+    [
+        run.started.clone(),
+        outcome.into(),
+        count(run.totals.read),
+        count(run.totals.written),
+        percent(run.failed_ratio()),
+        percent(run.usual_failed_ratio),
+        files.join(", "),
     ]
 }
 
@@ -102,7 +141,8 @@ pub(crate) fn reload(context: &Context, out: &mut Output) -> Result {
         (true, true) => "No writer is running.".to_owned(),
         (true, false) => "Not reloaded; the old config stands.".to_owned(),
         (false, _) => {
-            format!("Reloaded: {}. `[load]` sections wait for the next start.", reloaded.join(", "))
+            let later = "New columns, types, layouts, sources and sinks wait for the next start";
+            format!("Reloaded: {}. {later}.", reloaded.join(", "))
         }
     };
     out.report(&json!({ "reloaded": reloaded, "refused": names }), text)?;

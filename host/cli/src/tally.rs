@@ -2,7 +2,10 @@
 
 use std::cmp::Reverse;
 
-use remand_service::{Counts, Earlier, Plan, Recorded, Replayed, RunCause, Tally};
+use remand_service::{
+    Counts, Earlier, FileOutcome, FileResult, Plan, Recorded, Replayed, RunCause, Tally, Totals,
+    Unknown,
+};
 use remand_terminal::command::Result;
 use remand_terminal::{shortened, tell};
 use serde_json::json;
@@ -18,6 +21,7 @@ pub(crate) fn report_tally(
     out: &mut Output,
     table: &str,
     tally: Tally,
+    is_dry: bool,
 ) -> Result {
     if out.wants_json {
         return out.json(&tally);
@@ -28,6 +32,7 @@ pub(crate) fn report_tally(
         recorded,
         dropped,
         waiting,
+        undone,
         retried,
         repaired,
         blank,
@@ -35,6 +40,7 @@ pub(crate) fn report_tally(
         earlier,
     } = tally.counts;
     let others = [
+        (undone, "undone, as their file failed"),
         (retried, "retried"),
         (repaired, "repaired"),
         (blank, "blank, not counted"),
@@ -44,9 +50,12 @@ pub(crate) fn report_tally(
     let others = others.iter().filter(|(count, _)| *count > 0);
     let others: String = others.map(|(count, what)| format!("; {count} {what}")).collect();
     let and_waiting = if_waiting(waiting);
+    let dry = if is_dry { " (dry run)" } else { "" };
     out.line(format_args!(
-        "{table}: {read} read, {written} written, {recorded} recorded, {dropped} dropped{and_waiting}{others}"
+        "{table}{dry}: {read} read, {written} written, {recorded} recorded, {dropped} dropped{and_waiting}{others}"
     ))?;
+    report_files(out, &tally.files)?;
+    report_unknown(out, table, &tally.unknown_columns)?;
     if earlier != Earlier::default() {
         let Earlier { written, recorded, dropped, waiting } = earlier;
         out.line(format_args!(
@@ -65,13 +74,48 @@ pub(crate) fn report_tally(
     let evicted_line = (evicted > 0).then(|| (evicted, "(evicted)".to_owned(), Default::default()));
     let unlisted =
         list_top_causes(out, causes.into_iter().map(line).chain(evicted_line), open + evicted)?;
-    if unlisted {
+    if is_dry {
+        return Ok(());
+    } else if unlisted {
         let new = tally.new_causes.len();
         let command = format!("{} errors causes --table {}", context.remand(), shell_word(table));
         out.line(format_args!("List all causes, {new} of them new, with: {command}"))?;
     }
     let command = format!("{} errors list --table {}", context.remand(), shell_word(table));
     out.line(format_args!("See them with: {command}"))
+}
+
+/// A lone file is all that the totals are about, and a note has named those that were loaded before.
+fn report_files(out: &mut Output, files: &[FileResult]) -> Result {
+    let listed =
+        files.iter().filter(|it| files.len() > 1 && it.outcome != FileOutcome::AlreadyLoaded);
+    for FileResult { file, outcome, totals, error } in listed {
+        let Totals { read, written, recorded, dropped } = totals;
+        match (outcome, error) {
+            (_, Some(error)) => {
+                let cause = error.strip_prefix(&format!("{file}: ")).unwrap_or(error);
+                out.line(format_args!("  {file}: failed with {written} written: {cause}"))
+            }
+            (FileOutcome::Repeat, _) => out.line(format_args!("  {file}: passed over as a repeat")),
+            (FileOutcome::NotReached, _) => out.line(format_args!("  {file}: not reached")),
+            _ => out.line(format_args!(
+                "  {file}: {read} read, {written} written, {recorded} recorded, {dropped} dropped"
+            )),
+        }?;
+    }
+    Ok(())
+}
+
+fn report_unknown(out: &mut Output, table: &str, unknown: &[Unknown]) -> Result {
+    if !unknown.is_empty() {
+        out.line(format_args!(
+            "These are not loaded. Add each to the columns of `{table}`, or its name to ignore_columns:"
+        ))?;
+    }
+    unknown.iter().try_for_each(|Unknown { records, add, renamed, .. }| {
+        let renamed = renamed.as_ref().map(|advice| format!("; {advice}")).unwrap_or_default();
+        out.line(format_args!("  {add},  # in {}{renamed}", counted(*records, "record")))
+    })
 }
 
 pub(crate) fn report_replay(

@@ -28,6 +28,14 @@ pub enum Error {
     #[error("{0}")]
     Mismatch(String),
 
+    /// An input cannot be read.
+    #[error("{0}")]
+    Unreadable(String),
+
+    /// The sink failed while it held all of a file so far in one transaction.
+    #[error("the sink failed in mid-file, and has none of that file; load it again")]
+    Undone,
+
     /// A file or a service failed.
     #[error("{0}")]
     Environment(String),
@@ -46,8 +54,12 @@ impl Error {
     pub(crate) fn of_input(name: &str, cause: remand_formats::Error) -> Error {
         match cause {
             remand_formats::Error::Mismatch(why) => Error::Mismatch(format!("{name}: {why}")),
-            remand_formats::Error::Unreadable(cause) => Error::environment(name, cause),
+            remand_formats::Error::Unreadable(cause) => Error::unreadable(name, cause),
         }
+    }
+
+    pub(crate) fn unreadable(name: impl Display, cause: impl Display) -> Error {
+        Error::Unreadable(format!("{name}: {cause}"))
     }
 
     pub(crate) fn environment(what: impl Display, cause: impl Display) -> Error {

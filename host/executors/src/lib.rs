@@ -13,6 +13,7 @@
 mod connector;
 mod delivery;
 mod error;
+mod feed;
 mod fields;
 mod init;
 mod pipeline;
@@ -22,14 +23,15 @@ mod section;
 mod selection;
 mod url;
 
-pub use connector::file::{IfLoaded, LoadOptions, Watcher};
+pub use connector::file::{FileOutcome, FileResult, IfLoaded, LoadOptions, Totals, Watcher};
 pub use connector::postgres::{Asked, Fleet, Note, Part, check_forward, forward, sqlstate_class};
 pub use delivery::reading::{layout_name, layouts};
 pub use delivery::{Counts, Earlier, rows_by_id};
 pub use error::Error;
 pub use fields::{FieldReader, RecordField};
-pub use init::infer_config;
+pub use init::{Broker, NewTable, PostgresTable, Proposal, Stream, propose};
 pub use pipeline::Pipeline;
+pub use remand_formats::Unknown;
 pub use replay::{
     BeforeBatch, Correction, FailedAgain, Fix, Op, ReplayOptions, Replayed, lock_replays, replay,
     send_due,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use remand::{Config, Engine, Row, Size};
+use remand::{Config, Engine, Row, Setting, Size};
 use remand_formats::{Messages, Settings};
 use serde::Deserialize;
 use serde::de::{self, DeserializeOwned, IgnoredAny};
@@ -11,7 +11,8 @@ use serde_aux::serde_introspection::serde_introspect;
 
 use crate::connector::{AnyDeadLetters, AnySink, AnyStream};
 use crate::delivery::{DeadLetterSettings, Job, Mode, SinkSettings, StreamSettings};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::feed::Feed;
 use crate::section::{RegistrySettings, Section};
 
 const MAX_RECORD: u64 = 256 << 20;
@@ -28,7 +29,7 @@ pub struct Pipeline {
 
 /// The keys of a section that are not its format's.
 #[derive(Deserialize)]
-struct Ends {
+pub(crate) struct Ends {
     max_record: Option<Size>,
     batch_size: Option<usize>,
     order_key: Option<Vec<String>>,
@@ -45,9 +46,10 @@ impl Pipeline {
         // `#[serde(flatten)]` would take one pass, and lose the line and the key of each error.
         sections::<BTreeMap<KnownKey, IgnoredAny>>(config)?;
         let all = sections::<Settings>(config)?.into_iter().zip(sections::<Ends>(config)?);
-        let join = |((table, format), (_, ends)): ((String, _), (_, _))| {
+        let all = all.zip(sections::<Feed>(config)?.into_values());
+        let join = |(((table, format), (_, ends)), feed): (((String, _), (_, _)), _)| {
             let wrong = |(key, problem)| config.error(&format!("load.{table}.{key}"), problem);
-            Ok(Pipeline::new(config, &table, format, ends).map_err(wrong)?)
+            Ok(Pipeline::new(config, &table, format, ends, feed).map_err(wrong)?)
         };
         all.map(join).collect()
     }
@@ -68,11 +70,12 @@ impl Pipeline {
     }
 
     /// Fails with a key of the section, and what is wrong with it.
-    fn new(
+    pub(crate) fn new(
         config: &Config,
         table: &str,
         mut format: Settings,
         ends: Ends,
+        feed: Feed,
     ) -> Result<Pipeline, (String, String)> {
         let Ends { max_record, batch_size, order_key, schema_registry: registry, .. } = ends;
         let wrong = |key: &str, problem: &str| Err((key.to_owned(), problem.to_owned()));
@@ -107,6 +110,16 @@ impl Pipeline {
         } else if batch_size.is_some_and(|it| !(1..=MAX_BATCH).contains(&it)) {
             return wrong("batch_size", "expected 1 to 1,000,000");
         }
+        let parks = |it: &Setting| it.key == "retry.park" && it.value == "true";
+        if feed.final_line_break.is_some() && !feed.all_or_nothing {
+            return wrong("final_line_break", "is for a table with all_or_nothing = true");
+        } else if feed.all_or_nothing && !sink.can_hold_a_file() {
+            return wrong("all_or_nothing", "this sink cannot take rows back; leave the key out");
+        } else if feed.all_or_nothing && config.explain(table).iter().flatten().any(parks) {
+            let problem =
+                "a parked record would reach the sink without its file; turn retry.park off";
+            return wrong("all_or_nothing", problem);
+        }
         format.complete()?;
         let upsert = sink.fit(&mut format)?;
         if format.has_change_events() && upsert.is_none() {
@@ -129,6 +142,7 @@ impl Pipeline {
             },
             upsert,
             format: Arc::new(format),
+            feed,
             batch_size,
             is_sink_shared: sink.is_shared(),
             registry,
@@ -148,8 +162,34 @@ impl Pipeline {
         let Pipeline { section, sink, stream, dead_letters } = self;
         let mut job = Job::start(engine, section, &**sink, mode, name, operator)?;
         job.framing = stream.as_ref().map_or(Ok(None), |it| it.framing(section))?;
-        job.dead_letters = dead_letters.as_ref().map(|it| it.open(section, engine)).transpose()?;
+        let dead_letters = dead_letters.as_ref().filter(|_| mode == Mode::Write);
+        job.dead_letters = dead_letters.map(|it| it.open(section, engine)).transpose()?;
         Ok(job)
+    }
+
+    /// Has each reload of the engine change how this pipeline reads its values.
+    pub(crate) fn follow_reloads(&self, engine: &Engine) {
+        let (table, format) = (self.table().to_owned(), Arc::clone(&self.section.format));
+        engine.on_reload(move |config| {
+            let new = Pipeline::open(config, &table).map_err(|error| match error {
+                Error::Engine(error) => error,
+                other => config.error("load", other.to_string()),
+            })?;
+            let format = Arc::clone(&format);
+            Ok(move || {
+                if !format.reload(&new.section.format) {
+                    let table = new.table();
+                    tracing::warn!(?table, "new columns and types wait for the next start");
+                }
+            })
+        });
+    }
+
+    /// The statement that creates the table of its sink.
+    pub fn create_table(&self) -> Result<String> {
+        let other =
+            || self.section.error("sink", "is no PostgreSQL table, so there is none to create");
+        self.sink.create_table(&self.section)?.ok_or_else(other)
     }
 
     /// The rows whose messages a worker will read again.
@@ -195,14 +235,16 @@ fn sections<T: DeserializeOwned>(config: &Config) -> Result<BTreeMap<String, T>>
     Ok(config.executor_settings::<File<T>>()?.load.unwrap_or_default())
 }
 
-/// A key of [`Settings`] or of [`Ends`].
+/// A key of [`Settings`], of [`Feed`] or of [`Ends`].
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct KnownKey;
 
 impl<'de> Deserialize<'de> for KnownKey {
     fn deserialize<D: de::Deserializer<'de>>(from: D) -> Result<KnownKey, D::Error> {
-        static KEYS: LazyLock<Vec<&str>> =
-            LazyLock::new(|| [serde_introspect::<Settings>(), serde_introspect::<Ends>()].concat());
+        static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+            [serde_introspect::<Settings>(), serde_introspect::<Feed>(), serde_introspect::<Ends>()]
+                .concat()
+        });
         let key = String::deserialize(from)?;
         KEYS.contains(&&*key).then_some(KnownKey).ok_or(de::Error::unknown_field(&key, &KEYS))
     }

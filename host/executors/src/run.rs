@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use remand::Engine;
-use remand_formats::{Layout, Messages};
+use remand_formats::{Layout, Messages, Unknown};
 
-use crate::connector::file::{self, InputFile, LoadOptions, Watcher};
-use crate::delivery::{Counts, Job, Mode, Provenance, drain};
+use crate::connector::file::{self, FileResult, InputFile, LoadOptions, Watcher};
+use crate::delivery::{Counts, Job, Mode, Provenance, TakeUpDue, drain};
 use crate::error::{Error, Result};
+use crate::feed::OnBadFile;
 use crate::pipeline::Pipeline;
 use crate::replay::{DEAD_LETTERS, Due};
 
@@ -17,6 +18,10 @@ use crate::replay::{DEAD_LETTERS, Due};
 pub struct Loaded {
     /// What this run settled.
     pub counts: Counts,
+    /// Each file of a load.
+    pub files: Vec<FileResult>,
+    /// The columns and keys of its records that the config does not know.
+    pub unknown: Vec<Unknown>,
     /// Why it stopped early, or that every record failed.
     pub result: Result<()>,
 }
@@ -24,9 +29,15 @@ pub struct Loaded {
 impl Loaded {
     /// What stopped the job matters more than counts that cannot be brought up to date.
     fn of(job: &Job<'_>, result: Result<()>) -> Loaded {
-        match job.final_counts() {
-            Ok(counts) => Loaded { counts, result },
-            Err(error) => Loaded { counts: job.counts, result: result.and(Err(error)) },
+        let (counts, result) = match job.final_counts() {
+            Ok(counts) => (counts, result),
+            Err(error) => (job.counts, result.and(Err(error))),
+        };
+        Loaded {
+            counts,
+            files: Vec::new(),
+            unknown: job.drift.unknown(&job.section.format),
+            result,
         }
     }
 }
@@ -44,11 +55,17 @@ pub fn load(
             section.error("source", "a table of dead letters loads no files; use `consume`")
         );
     }
-    // A mistyped name is better found before the first file is loaded.
-    files.iter().try_for_each(|path| InputFile::check(path, sink.file(section)))?;
-    let mut job = pipeline.job(engine, Mode::Write, options.job, "load")?;
+    let (sink, mut results) = (sink.file(section), Vec::new());
+    if section.feed.on_bad_file == OnBadFile::Stop {
+        // A mistyped name is better found before the first file is loaded.
+        files.iter().try_for_each(|path| InputFile::check(path, sink.as_deref()))?;
+    }
+    let mode = if options.dry_run { Mode::DryRun } else { Mode::Write };
+    let mut job = pipeline.job(engine, mode, options.job, "load")?;
+    pipeline.follow_reloads(engine);
     let result = Due::start(&mut job).and_then(|mut due| {
-        file::load(&mut job, files, options, watcher, &mut |job, source| due.take_up(job, source))?;
+        let take_up: TakeUpDue<'_> = &mut |job, source| due.take_up(job, source);
+        file::load(&mut job, files, sink.as_deref(), options, watcher, take_up, &mut results)?;
         due.finish(&mut job)?;
         if options.wait && job.parking.waiting() > 0 {
             watcher.note(&format!("staying for the waiting rows ({})", job.parking.waiting()));
@@ -56,7 +73,7 @@ pub fn load(
         }
         Ok(())
     });
-    Ok(Loaded::of(&job, result))
+    Ok(Loaded { files: results, ..Loaded::of(&job, result) })
 }
 
 /// Consumes the table's stream until the engine shuts down, which is no error, until it has been
@@ -75,7 +92,8 @@ pub fn consume(
     let operator =
         if section.format.messages == Messages::Opaque { DEAD_LETTERS } else { "consume" };
     let mut job = pipeline.job(engine, Mode::Write, name, operator)?;
-    let decoder = section.decoder(Layout::of_messages(&section.format))?;
+    pipeline.follow_reloads(engine);
+    let decoder = section.decoder(Layout::of_messages(&section.format), stream.name(), None)?;
     let from = Provenance {
         decoder,
         source: stream.name().into(),

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use remand::{Config, Engine, ErrorTable};
-use remand_formats::{Decoder, Layout, Messages, Settings};
+use remand_formats::{Decoder, Layout, Messages, Settings, Source};
 use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
+use crate::feed::Feed;
 use crate::url::UrlVariable;
 
 #[derive(Debug)]
@@ -15,6 +16,7 @@ pub(crate) struct Section {
     pub(crate) config: Config,
     pub(crate) table: String,
     pub(crate) format: Arc<Settings>,
+    pub(crate) feed: Feed,
     pub(crate) batch_size: Option<usize>,
     pub(crate) upsert: Option<Upsert>,
     /// The columns that records must share to keep their order when one of them is parked.
@@ -82,8 +84,19 @@ impl Section {
         })
     }
 
-    pub(crate) fn decoder(&self, layout: Layout) -> Result<Arc<Decoder>> {
-        Decoder::new(Arc::clone(&self.format), layout).map_err(Error::Mismatch)
+    /// For the records of the file or stream called `source`. A file's load has an id, with its time.
+    pub(crate) fn decoder(
+        &self,
+        layout: Layout,
+        source: &str,
+        load: Option<&str>,
+    ) -> Result<Arc<Decoder>> {
+        let began = load.and_then(|id| uuid::Uuid::try_parse(id).ok()?.get_timestamp());
+        let load_time = began.map(|it| it.to_unix()).and_then(|(seconds, nanos)| {
+            jiff::Timestamp::new(seconds.try_into().ok()?, nanos.try_into().ok()?).ok()
+        });
+        Decoder::new(Arc::clone(&self.format), layout, Source { name: source.into(), load_time })
+            .map_err(Error::Mismatch)
     }
 
     /// The config key of one of this section's settings.

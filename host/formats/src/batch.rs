@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::decode::{Body, Decoder, Edit};
+use crate::decode::{At, Body, Decoder, Edit};
+use crate::drift::Drift;
 use crate::read::{HeldRecords, Whole};
-use crate::rejection::{Rejected, Rejection, Rejections};
+use crate::rejection::{Rejected, Rejections};
 use crate::values::{Row, RowStart, Values};
 
 /// Records of one layout, decoded. Each is known by its index.
@@ -18,11 +19,14 @@ pub struct Batch {
     values: Values,
     rejections: Rejections,
     edits: BTreeMap<usize, Vec<Edit>>,
+    /// What its records have that the settings do not know.
+    pub drift: Drift,
 }
 
 #[derive(Debug)]
 struct Slot {
     original: Range<usize>,
+    at: At,
     /// If so, `original` is its key.
     is_tombstone: bool,
     whole: Option<Box<Whole>>,
@@ -61,8 +65,8 @@ impl<'a> Rows<'a> {
 impl Batch {
     /// An empty batch.
     pub fn new(decoder: Arc<Decoder>) -> Batch {
-        let (slots, originals, values, rejections, edits) = Default::default();
-        Batch { decoder, slots, originals, values, rejections, edits }
+        let (slots, originals, values, rejections, edits, drift) = Default::default();
+        Batch { decoder: decoder.reloaded(), slots, originals, values, rejections, edits, drift }
     }
 
     /// The work of decoding `records`, for another thread to do. Its memory is allocated here, as
@@ -75,30 +79,41 @@ impl Batch {
         move || {
             let (mut start, mut scratch) = (0, String::new());
             for record in records.iter() {
-                let decoded = batch.decoder.decode_split(&record, &mut scratch, &mut batch.values);
-                batch.add(start..start + record.bytes.len(), record.whole(), decoded);
+                let Batch { decoder, values, drift, .. } = &mut batch;
+                let decoded = decoder.decode_split(&record, &mut scratch, values, drift);
+                batch.slots.push(Slot {
+                    original: start..start + record.bytes.len(),
+                    at: At { position: record.line, partition: None },
+                    is_tombstone: false,
+                    whole: record.whole().map(Box::new),
+                    decoded: decoded.map_err(|why| batch.rejections.push(&why)),
+                });
                 start += record.bytes.len();
+            }
+            if start > 0 {
+                batch.decoder.note_unknown_fields(&records, &mut batch.drift);
             }
             Batch { originals: records.into_text(), ..batch }
         }
     }
 
     /// Adds a record that came by itself.
-    pub fn push(&mut self, record: &[u8]) {
-        self.push_body(Body::Value(record));
+    pub fn push(&mut self, record: &[u8], at: At) {
+        self.push_body(Body::Value(record), at);
     }
 
     /// Adds a message whose value is null, by its key. Its [`original`](Self::original) is empty.
-    pub fn push_tombstone(&mut self, key: &[u8]) {
-        self.push_body(Body::KeyOfTombstone(key));
+    pub fn push_tombstone(&mut self, key: &[u8], at: At) {
+        self.push_body(Body::KeyOfTombstone(key), at);
     }
 
-    fn push_body(&mut self, body: Body<'_>) {
+    fn push_body(&mut self, body: Body<'_>, at: At) {
         let (Body::Value(bytes) | Body::KeyOfTombstone(bytes)) = body;
-        let decoded = self.decoder.decode(body, &[], &mut self.values);
+        let decoded = self.decoder.decode(body, at, &[], &mut self.values, &mut self.drift);
         self.originals.extend_from_slice(bytes);
         self.slots.push(Slot {
             original: self.originals.len() - bytes.len()..self.originals.len(),
+            at,
             is_tombstone: matches!(body, Body::KeyOfTombstone(_)),
             whole: None,
             decoded: decoded.map_err(|why| self.rejections.push(&why)),
@@ -110,22 +125,12 @@ impl Batch {
         let (bytes, values) = (self.originals.len(), self.values.append(later.values));
         let rejections = self.rejections.append(later.rejections);
         self.originals.extend(later.originals);
+        self.drift.merge(later.drift);
         self.slots.extend(later.slots.into_iter().map(|slot| Slot {
             original: slot.original.start + bytes..slot.original.end + bytes,
             decoded: slot.decoded.map(|row| row.after(values)).map_err(|index| index + rejections),
             ..slot
         }));
-    }
-
-    #[inline]
-    fn add(&mut self, at: Range<usize>, whole: Option<Whole>, row: Result<RowStart, Rejection>) {
-        let decoded = row.map_err(|why| self.rejections.push(&why));
-        self.slots.push(Slot {
-            original: at,
-            is_tombstone: false,
-            whole: whole.map(Box::new),
-            decoded,
-        });
     }
 
     /// Decodes a record afresh, after its earlier edits and these: each a column and its new value.
@@ -136,7 +141,8 @@ impl Batch {
             edits.push(Edit { column: column.to_owned(), value: value.map(str::to_owned) });
         }
         if slot.whole.is_none() {
-            let decoded = self.decoder.decode(slot.body(&self.originals), edits, &mut self.values);
+            let (body, seen_before) = (slot.body(&self.originals), &mut Drift::default());
+            let decoded = self.decoder.decode(body, slot.at, edits, &mut self.values, seen_before);
             slot.decoded = decoded.map_err(|why| self.rejections.push(&why));
         }
     }
@@ -220,8 +226,9 @@ impl Batch {
             return columns.iter().map(|at| row.clone().nth(*at)?.map(str::to_owned)).collect();
         }
         let edits = self.edits.get(&index).map_or(&[][..], Vec::as_slice);
+        let slot = &self.slots[index];
         let key =
-            || self.decoder.edited_key(self.slots[index].body(&self.originals), edits, columns);
+            || self.decoder.edited_key(slot.body(&self.originals), Some(slot.at), edits, columns);
         self.whole(index).is_none().then(key)?
     }
 }

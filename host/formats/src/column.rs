@@ -1,12 +1,15 @@
 //! A declared column.
 
 use std::fmt;
+use std::num::NonZero;
 
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 
-const MAX_PRECISION: u32 = 1000;
+pub(crate) use crate::kind::ColumnType;
+use crate::pointer::steps;
+
 /// The format of a decimal that is its digits as one integer, in base64.
 pub(crate) const UNSCALED: &str = "unscaled";
 
@@ -16,12 +19,26 @@ pub(crate) const UNSCALED: &str = "unscaled";
 pub struct Column {
     /// Its name in rows.
     pub name: String,
-    pub(crate) from: Option<String>,
+    #[serde(default, deserialize_with = "one_or_several")]
+    pub(crate) from: Vec<String>,
+    /// Which it is of a header's fields of that name.
+    pub(crate) occurrence: Option<NonZero<usize>>,
+    /// JSON Pointers, which come after `from`.
+    #[serde(default, rename = "path", deserialize_with = "one_or_several")]
+    pub(crate) paths: Vec<String>,
+    pub(crate) fill: Option<Fill>,
     /// What its values are cast to.
     #[serde(rename = "type")]
     pub kind: ColumnType,
+    /// Whether a record without a value for it fails.
     #[serde(default)]
-    pub(crate) required: bool,
+    pub required: bool,
+    /// Whether a header may lack it.
+    #[serde(default)]
+    pub(crate) optional: bool,
+    /// In place of the table's.
+    pub(crate) null: Option<Vec<String>>,
+    pub(crate) cut_to: Option<CutTo>,
     #[serde(default, rename = "format", deserialize_with = "one_or_several")]
     pub(crate) formats: Vec<String>,
     /// The first of the hundred years that `%y` stands for.
@@ -29,6 +46,23 @@ pub struct Column {
     pub(crate) timezone: Option<Zone>,
     pub(crate) decimal_separator: Option<char>,
     pub(crate) thousands_separator: Option<char>,
+}
+
+/// What a column holds that is not read from the record.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Fill {
+    Source,
+    #[serde(alias = "offset")]
+    Line,
+    Partition,
+    LoadTime,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum CutTo {
+    Microseconds,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -55,7 +89,13 @@ impl Column {
     pub(crate) fn new(name: &str, kind: ColumnType) -> Column {
         Column {
             name: name.to_owned(),
-            from: None,
+            from: Vec::new(),
+            occurrence: None,
+            paths: Vec::new(),
+            fill: None,
+            optional: false,
+            null: None,
+            cut_to: None,
             kind,
             required: false,
             formats: Vec::new(),
@@ -66,9 +106,16 @@ impl Column {
         }
     }
 
-    /// Its name in the input.
-    pub(crate) fn source_name(&self) -> &str {
-        self.from.as_deref().unwrap_or(&self.name)
+    /// Its names in a header, or among a record's own keys. The first that is there counts.
+    pub(crate) fn source_names(&self) -> &[String] {
+        let has_own_name = self.from.is_empty() && self.paths.is_empty() && self.fill.is_none();
+        if has_own_name { std::slice::from_ref(&self.name) } else { &self.from }
+    }
+
+    /// The keys that lead to it in a JSON record, for each of its names and paths.
+    pub(crate) fn routes(&self) -> impl Iterator<Item = Vec<String>> {
+        let named = self.source_names().iter().map(|name| vec![name.clone()]);
+        named.chain(self.paths.iter().filter_map(|path| steps(path)))
     }
 
     /// How a change event without a schema spells this decimal, if the config says.
@@ -82,12 +129,28 @@ impl Column {
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {
-        let is_time =
-            matches!(self.kind, ColumnType::Date | ColumnType::Timestamp | ColumnType::TimestampTz);
+        let is_time = self.kind.is_time();
+        let fill_fits = |fill| match fill {
+            Fill::Source => matches!(self.kind, ColumnType::Text { .. }),
+            Fill::Line | Fill::Partition => {
+                matches!(self.kind, ColumnType::Int | ColumnType::BigInt)
+            }
+            Fill::LoadTime => self.kind == ColumnType::TimestampTz && self.formats.is_empty(),
+        };
         let has_time_format = !self.formats.is_empty() && self.decimal_format().is_none();
         let decimal = self.decimal_separator.unwrap_or('.');
         let problem = if self.name.is_empty() {
             "its name is empty"
+        } else if self.paths.iter().any(|path| steps(path).is_none()) {
+            "path is a JSON Pointer such as \"/customer/address/city\", with ~1 for a slash in a key, and ~0 for a tilde"
+        } else if self.fill.is_some() && !(self.from.is_empty() && self.paths.is_empty()) {
+            "a column with fill is not read from the record; leave out its from and path"
+        } else if !self.fill.is_none_or(fill_fits) {
+            "fill needs the type text for the source, bigint for a line, offset or partition, and timestamptz for load_time"
+        } else if self.optional && self.required {
+            "it is both optional, so that a file may lack it, and required to have a value; leave one out"
+        } else if self.cut_to.is_some() && !is_time {
+            "cut_to is for timestamp and timestamptz"
         } else if !is_time && (has_time_format || self.first_year.is_some()) {
             "format and first_year are for date, timestamp and timestamptz; a decimal's format may be \"unscaled\" or \"text\""
         } else if self.timezone.is_some() && self.kind != ColumnType::TimestampTz {
@@ -106,88 +169,24 @@ impl Column {
     }
 }
 
-/// A column's `type`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
-#[allow(missing_docs, reason = "the names are those of the config")]
-pub enum ColumnType {
-    Text { max_chars: Option<u32> },
-    Int,
-    BigInt,
-    Double,
-    Decimal { precision: u32, scale: u32 },
-    Bool,
-    Date,
-    Timestamp,
-    TimestampTz,
-    Uuid,
-    Json,
-}
-
-const PLAIN_TYPES: [(&str, ColumnType); 10] = [
-    ("text", ColumnType::Text { max_chars: None }),
-    ("int", ColumnType::Int),
-    ("bigint", ColumnType::BigInt),
-    ("double", ColumnType::Double),
-    ("bool", ColumnType::Bool),
-    ("date", ColumnType::Date),
-    ("timestamp", ColumnType::Timestamp),
-    ("timestamptz", ColumnType::TimestampTz),
-    ("uuid", ColumnType::Uuid),
-    ("json", ColumnType::Json),
-];
-
-impl TryFrom<String> for ColumnType {
-    type Error = String;
-
-    fn try_from(written: String) -> Result<ColumnType, String> {
-        let text = written.to_lowercase().replace(' ', "");
-        let arguments = |name: &str| text.strip_prefix(name)?.strip_prefix('(')?.strip_suffix(')');
-        let plain = PLAIN_TYPES.iter().find(|(name, _)| *name == text).map(|(_, kind)| *kind);
-        let sized = || Some(ColumnType::Text { max_chars: Some(arguments("text")?.parse().ok()?) });
-        let decimal = || {
-            let (precision, scale) = arguments("decimal")?.split_once(',')?;
-            let (precision, scale) = (precision.parse().ok()?, scale.parse().ok()?);
-            let sound = (1..=MAX_PRECISION).contains(&precision) && scale <= precision;
-            sound.then_some(ColumnType::Decimal { precision, scale })
-        };
-        plain.or_else(sized).or_else(decimal).ok_or_else(|| {
-            let plain = PLAIN_TYPES.map(|(name, _)| name).join(", ");
-            format!("unknown type `{written}`; expected {plain}, text(n), or decimal(p,s) with s <= p <= 1000")
-        })
-    }
-}
-
-impl fmt::Display for ColumnType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            ColumnType::Text { max_chars: Some(max) } => write!(f, "text({max})"),
-            ColumnType::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
-            plain => f.write_str(
-                PLAIN_TYPES.iter().find(|(_, kind)| kind == plain).map_or("", |it| it.0),
-            ),
-        }
-    }
-}
-
 fn one_or_several<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
-    struct Formats;
+    struct Texts;
 
-    impl<'de> Visitor<'de> for Formats {
+    impl<'de> Visitor<'de> for Texts {
         type Value = Vec<String>;
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a format such as \"%d/%m/%Y\", or a list of them")
+            f.write_str("a text in quotes, or a list of them")
         }
 
-        fn visit_str<E: de::Error>(self, format: &str) -> Result<Vec<String>, E> {
-            Ok(vec![format.to_owned()])
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<String>, E> {
+            Ok(vec![text.to_owned()])
         }
 
-        fn visit_seq<A: SeqAccess<'de>>(self, formats: A) -> Result<Vec<String>, A::Error> {
-            Vec::deserialize(de::value::SeqAccessDeserializer::new(formats))
+        fn visit_seq<A: SeqAccess<'de>>(self, texts: A) -> Result<Vec<String>, A::Error> {
+            Vec::deserialize(de::value::SeqAccessDeserializer::new(texts))
         }
     }
 
-    from.deserialize_any(Formats)
+    from.deserialize_any(Texts)
 }

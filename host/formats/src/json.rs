@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use crate::pointer::{below, steps};
 use crate::rejection::Rejection;
 
 const MAX_DEPTH: usize = 128;
@@ -47,6 +48,29 @@ pub(crate) fn entries(record: &str) -> Result<Entries<'_>, Rejection> {
         }
         None => Ok(entries),
     }
+}
+
+/// An object's keys or an array's indexes, with their values. `None` for any other valid JSON.
+pub(crate) fn members(json: &str) -> Option<Result<Entries<'_>, Rejection>> {
+    if json.starts_with('{') {
+        return Some(entries(json));
+    }
+    let items: Vec<&RawValue> = serde_json::from_str(json).ok()?;
+    Some(Ok(items.iter().enumerate().map(|(at, it)| (at.to_string().into(), it.get())).collect()))
+}
+
+/// Advice for a name such as `actor.id`, if the record has a nested field there.
+pub(crate) fn meant_as_path(record: &Entries<'_>, name: &str) -> Option<String> {
+    let steps = steps(name).unwrap_or_else(|| name.split('.').map(str::to_owned).collect());
+    let (first, rest) = steps.split_first().filter(|_| steps[0] != name)?;
+    let outermost = record.iter().find(|(key, _)| key == first)?.1;
+    rest.iter().try_fold(outermost, |json, step| {
+        Some(members(json)?.ok()?.into_iter().find(|(key, _)| key == step)?.1)
+    })?;
+    let pointer = steps.iter().fold(String::new(), |pointer, step| below(&pointer, step));
+    Some(format!(
+        "`{name}` is no key, but a nested field; give its column path = {pointer:?} in place of from"
+    ))
 }
 
 /// For valid JSON.

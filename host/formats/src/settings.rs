@@ -1,6 +1,8 @@
 //! The keys of a `[load]` section that say how records are read.
 
 use std::collections::HashSet;
+use std::num::NonZero;
+use std::sync::{Arc, PoisonError, RwLock};
 
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
@@ -14,10 +16,15 @@ use crate::column::Column;
 pub struct Settings {
     pub(crate) format: Option<Format>,
     pub(crate) header: bool,
+    /// All but the first are passed over.
+    pub(crate) header_rows: NonZero<usize>,
     pub(crate) skip_rows: Option<u64>,
     pub(crate) null: Vec<String>,
+    /// Whether a null word is null in quotes too.
+    pub(crate) quoted_null: bool,
     pub(crate) delimiter: Option<Delimiter>,
     pub(crate) quote: Quote,
+    pub(crate) escape: Quote,
     pub(crate) trailing_delimiter: Option<bool>,
     pub(crate) line_ending: Option<LineEnding>,
     pub(crate) encoding: Option<Charset>,
@@ -26,6 +33,8 @@ pub struct Settings {
     /// Whether a [blank](crate::Record::is_blank) record is passed over.
     pub skip_blank_rows: bool,
     pub(crate) ignore_extra_columns: bool,
+    /// Names and JSON Pointers that are known, and not loaded.
+    pub(crate) ignore_columns: Vec<String>,
     decimal_separator: Option<char>,
     thousands_separator: Option<char>,
     /// In the order of a row's values.
@@ -43,6 +52,19 @@ pub struct Settings {
     /// The values that are refused for the sake of whoever takes the rows.
     #[serde(skip)]
     pub unkept: Unkept,
+    /// What a reload has made of these.
+    #[serde(skip)]
+    pub reloaded: Reloaded,
+}
+
+/// The settings under which each new batch is decoded, once there are newer ones.
+#[derive(Debug, Clone, Default)]
+pub struct Reloaded(Arc<RwLock<Option<Arc<Settings>>>>);
+
+impl Reloaded {
+    pub(crate) fn get(&self) -> Option<Arc<Settings>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
 }
 
 /// What a table's stream carries.
@@ -79,7 +101,12 @@ impl Default for Settings {
         Settings {
             format: None,
             header: true,
+            header_rows: NonZero::<usize>::MIN,
             skip_rows: None,
+            quoted_null: true,
+            escape: Quote(None),
+            ignore_columns: Vec::new(),
+            reloaded: Reloaded::default(),
             null: vec![String::new()],
             delimiter: None,
             quote: Quote(Some(b'"')),
@@ -115,6 +142,19 @@ impl Settings {
             return wrong("envelope", "change events are JSON or Avro");
         } else if self.delimiter.is_some_and(|it| Some(it.0) == self.quote.0) {
             return wrong("delimiter", "is also the quote");
+        } else if self
+            .escape
+            .0
+            .is_some_and(|it| Some(it) == self.quote.0 || Some(Delimiter(it)) == self.delimiter)
+        {
+            return wrong(
+                "escape",
+                "is also the quote or the delimiter; a doubled quote needs no key",
+            );
+        } else if self.header_rows.get() > 100 {
+            return wrong("header_rows", "expected 1 to 100");
+        } else if !self.columns.is_empty() && self.fields() == 0 {
+            return wrong("columns", "declare at least one column without fill");
         } else if has_messages && self.format == Some(Format::Csv) {
             return wrong("format", "a stream's messages are JSON");
         }
@@ -124,6 +164,9 @@ impl Settings {
             if !names.insert(column.name.clone()) {
                 return wrong(&key, &format!("`{}` is declared twice", column.name));
             }
+            if !column.paths.is_empty() && self.format == Some(Format::Csv) {
+                return wrong(&key, "path is for JSON; a header's name goes in from");
+            }
             column.decimal_separator = column.decimal_separator.or(self.decimal_separator);
             column.thousands_separator = column.thousands_separator.or(self.thousands_separator);
             let of_times = column.formats.iter().filter(|_| column.decimal_format().is_none());
@@ -131,6 +174,38 @@ impl Settings {
             column.check().and_then(|()| formats()).map_err(|problem| (key, problem))?;
         }
         Ok(())
+    }
+
+    /// Has later batches read their values as `new` says. A running job's sink counts on the names and
+    /// types of its columns, so those stay. Returns whether `new` has the same.
+    pub fn reload(&self, new: &Settings) -> bool {
+        let is_same = |one: &Column, other: &Column| {
+            (&one.name, one.kind, one.fill) == (&other.name, other.kind, other.fill)
+        };
+        let newer = |old| new.columns.iter().find(|it| is_same(it, old)).unwrap_or(old).clone();
+        let next = Settings {
+            columns: self.columns.iter().map(newer).collect(),
+            null: new.null.clone(),
+            quoted_null: new.quoted_null,
+            ignore_columns: new.ignore_columns.clone(),
+            ignore_extra_columns: new.ignore_extra_columns,
+            reloaded: Reloaded::default(),
+            ..self.clone()
+        };
+        *self.reloaded.0.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(next));
+        self.columns.len() == new.columns.len()
+            && self.columns.iter().all(|old| new.columns.iter().any(|it| is_same(it, old)))
+    }
+
+    /// How many of the columns are read from a record.
+    pub(crate) fn fields(&self) -> usize {
+        self.columns.iter().filter(|column| column.fill.is_none()).count()
+    }
+
+    /// The words that mean null in a column.
+    #[inline(always)]
+    pub(crate) fn null_words<'a>(&'a self, column: &'a Column) -> &'a [String] {
+        column.null.as_ref().unwrap_or(&self.null)
     }
 
     /// Whether its records are Debezium's.
@@ -209,7 +284,7 @@ impl TryFrom<String> for Quote {
         match text.as_bytes() {
             [] => Ok(Quote(None)),
             [byte] if byte.is_ascii_punctuation() => Ok(Quote(Some(*byte))),
-            _ => Err("expected one ASCII punctuation mark, or \"\" for no quoting"),
+            _ => Err("expected one ASCII punctuation mark, or \"\" for none"),
         }
     }
 }

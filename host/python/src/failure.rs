@@ -40,8 +40,8 @@ pub(crate) fn failure<'a>(what: &'a What, whose: &'a Whose) -> Failure<'a> {
         // Nothing of ours could read it again from where Python had it.
         failure = failure.payload(payload).only_copy();
     }
-    if let Some(line) = line {
-        failure = failure.origin(Origin::line(&source.0, *line));
+    if line.is_some() || !source.0.is_empty() {
+        failure = failure.origin(Origin::line(&source.0, line.unwrap_or_default()));
     }
     let failure = columns.iter().fold(failure, |it, (name, value)| it.column(&name.0, &value.0));
     attributes.iter().fold(failure, |it, (key, value)| it.attribute(&key.0, &value.0))

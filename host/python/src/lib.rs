@@ -34,7 +34,7 @@ mod native {
         replay::Replay,
         rows::{Row, Rows, fields},
         search::BatchSearch,
-        spark::{Parcel, Task, save_rows},
+        spark::{Parcel, Task, dismiss_escalations, save_rows},
         table::Table,
     };
 

@@ -54,7 +54,7 @@ pub enum Error {
     #[error("the export cannot be written: {0}")]
     Output(io::Error),
 
-    /// [`init`](crate::init) overwrites nothing.
+    /// [`init`](crate::init) only ever adds a table.
     #[error("{} exists, and is left as it is", .0.display())]
     ConfigExists(PathBuf),
 
@@ -143,7 +143,10 @@ impl From<remand_executors::Error> for Error {
             }
             Executor::Verdict(message) => Error::Verdict(message),
             Executor::Mismatch(message) => Error::Mismatch(message),
-            Executor::Environment(message) => Error::Environment(message),
+            undone @ Executor::Undone => Error::Environment(undone.to_string()),
+            Executor::Environment(message) | Executor::Unreadable(message) => {
+                Error::Environment(message)
+            }
         }
     }
 }

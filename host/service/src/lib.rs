@@ -15,6 +15,7 @@ mod jobs;
 mod policy;
 mod reading;
 mod rows;
+mod runs;
 mod service;
 mod summary;
 mod supervisor;
@@ -23,8 +24,9 @@ mod trends;
 mod writers;
 
 pub use remand_executors::{
-    Correction, Counts, Earlier, Fix, IfLoaded, LoadOptions, Moment, Op, RecordField,
-    ReplayOptions, Replayed, Selection, Watcher,
+    Broker, Correction, Counts, Earlier, FileOutcome, FileResult, Fix, IfLoaded, LoadOptions,
+    Moment, NewTable, Op, PostgresTable, RecordField, ReplayOptions, Replayed, Selection, Stream,
+    Totals, Unknown, Watcher,
 };
 
 pub use actions::{Action, Carried, Deed, Outcome, Plan, Resend, current_user};
@@ -32,7 +34,7 @@ pub use causes::{Cause, CauseState, Causes, Commonest, Count};
 pub use check::Checked;
 pub use error::{Error, Result};
 pub use export::{BadExport, ExportFormat, read_edited};
-pub use init::{Sample, init};
+pub use init::{Added, add_table, create_table, init};
 pub use jobs::{ConsumeRequest, Embedded, LoadRequest, Recorded, ReplayRequest, RunCause, Tally};
 pub use policy::{
     Candidate, Change, Diff, Example, Inspected, NotCompiled, Rule, Tested, compile_policy,
@@ -40,6 +42,7 @@ pub use policy::{
 };
 pub use reading::Order;
 pub use rows::{RowDetail, RowLine, RowPage, for_people};
+pub use runs::{Run, RunOutcome, TableRuns};
 pub use service::{Missing, Service};
 pub use summary::{Overview, Trend};
 pub use supervisor::{Ended, Stopper, Supervisor, SupervisorError};

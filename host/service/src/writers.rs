@@ -4,6 +4,7 @@ use remand::{Filter, Size, TableRows, WriterStatus};
 use serde::Serialize;
 
 use crate::error::Result;
+use crate::runs::{self, TableRuns};
 use crate::service::{Missing, Service};
 
 /// How the store is used.
@@ -15,6 +16,8 @@ pub struct StoreStatus {
     pub writers: Vec<WriterStatus>,
     /// Each table's rows, over all writers.
     pub tables: Vec<TableRows>,
+    /// Each table's latest runs.
+    pub runs: Vec<TableRuns>,
     /// The writers that are left out.
     pub missing: Vec<Missing>,
 }
@@ -29,11 +32,12 @@ pub struct Reloaded {
 }
 
 impl Service {
-    /// Asks every writer, running or not.
-    pub fn status(&self) -> Result<StoreStatus> {
+    /// Asks every writer, running or not, and reads up to `runs` runs of each table.
+    pub fn status(&self, runs: usize) -> Result<StoreStatus> {
         let (errors, max_size) = (self.errors()?, self.config.store.max_size);
         let (writers, tables) = (errors.status()?, errors.summary(&Filter::new())?.tables);
-        Ok(StoreStatus { max_size, writers, tables, missing: self.missing() })
+        let runs = runs::latest(&self.store_path(), runs, &writers);
+        Ok(StoreStatus { max_size, writers, tables, runs, missing: self.missing() })
     }
 
     /// Has every running writer read its config file and policies again.

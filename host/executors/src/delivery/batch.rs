@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use remand::{Attempts, Class, Edit, Failure, Origin, RowId};
-use remand_formats::Decoder;
+use remand_formats::{At, Decoder};
 
 use super::envelope::{Envelope, Fault, Place};
 use super::reading;
@@ -103,9 +103,10 @@ impl Batch {
 
     /// Of a tombstone, `record` is the key.
     pub(crate) fn push(&mut self, record: &[u8], envelope: Envelope) {
+        let at = At { position: envelope.position, partition: envelope.partition() };
         match envelope.parts().is_some_and(|parts| parts.is_tombstone) {
-            true => self.records.push_tombstone(record),
-            false => self.records.push(record),
+            true => self.records.push_tombstone(record, at),
+            false => self.records.push(record, at),
         }
         self.envelopes.push(envelope);
         self.dispositions.push(Disposition::NotReached);

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::batch::Disposition;
 
-/// What became of the records read. `read = written + recorded + dropped + waiting`.
+/// What became of the records read. `read = written + recorded + dropped + waiting + undone`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub struct Counts {
     /// Records that were settled.
@@ -17,6 +17,8 @@ pub struct Counts {
     pub dropped: u64,
     /// Those that wait in the error table.
     pub waiting: u64,
+    /// Those that were sound, but left the sink again with the rest of their file.
+    pub undone: u64,
     /// Retries, of records and of whole batches.
     pub retried: u64,
     /// Written records that needed a policy's edits.
@@ -46,6 +48,12 @@ impl Counts {
     /// Whether no record was read, and no earlier row was settled.
     pub fn is_untouched(&self) -> bool {
         self.read + self.earlier.written + self.earlier.recorded + self.earlier.dropped == 0
+    }
+
+    /// Nothing that was written since `before` is in the sink.
+    pub(super) fn undo(&mut self, before: &Counts) {
+        self.undone += self.written - before.written;
+        (self.written, self.repaired) = (before.written, before.repaired);
     }
 
     pub(super) fn add(&mut self, disposition: Disposition) {

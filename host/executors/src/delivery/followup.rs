@@ -25,6 +25,11 @@ pub(crate) struct Followup {
 }
 
 impl Followup {
+    pub(super) fn add(&mut self, earlier: &Followup) {
+        self.repaired.extend(earlier.repaired.iter());
+        self.outdated.extend(earlier.outdated.iter());
+    }
+
     /// Returns how many rows it dismissed. To do it twice does no harm.
     pub(crate) fn apply(&self, table: &Table, errors: &ErrorTable) -> Result<u64> {
         if !self.repaired.is_empty() {

@@ -6,15 +6,16 @@ use remand::{
     Attempts, Engine, ErrorTable, Failure, Filter, Header, Origin, Outcome, Parking, Retry, RowId,
     Shelf, Status, Table,
 };
-use remand_formats::Messages;
+use remand_formats::{Drift, Messages};
 
 use super::batch::{Batch, Disposition, Kind};
 use super::counts::Counts;
 use super::cursor::PartSize;
 use super::dead_letters::{self, DeadLetters};
+use super::followup::Followup;
 use super::framing::{Framing, Opened, Side};
 use super::keys::OpenKeys;
-use super::sink::{Mode, Sink, SinkSettings};
+use super::sink::{Begun, Mode, Sink, SinkSettings};
 use super::sink_error::SinkError;
 use crate::error::{Error, Result};
 use crate::section::Section;
@@ -26,7 +27,9 @@ pub(crate) struct Job<'a> {
     pub(crate) errors: ErrorTable,
     pub(crate) mode: Mode,
     pub(crate) counts: Counts,
+    pub(crate) drift: Drift,
     pub(crate) parking: Parking,
+    pub(super) held: Option<Held>,
     /// The row of the first record that this job read and parked.
     pub(super) first_parked: Option<RowId>,
     pub(crate) framing: Option<Box<dyn Framing>>,
@@ -38,6 +41,13 @@ pub(crate) struct Job<'a> {
     pub(super) wait: &'a dyn Fn(&Table, &Retry) -> Result<(), remand::Error>,
     name: &'a str,
     operator: &'static str,
+}
+
+/// The parts that are in the sink's open transaction, waiting for a later one to commit.
+pub(super) struct Held {
+    pub(super) followup: Followup,
+    /// The transaction has failed since.
+    pub(super) is_lost: bool,
 }
 
 pub(crate) fn check_shutdown(engine: &Engine) -> Result<()> {
@@ -66,6 +76,8 @@ impl<'a> Job<'a> {
                 _ => table.parking(),
             },
             framing: None,
+            drift: Drift::default(),
+            held: None,
             dead_letters: None,
             first_parked: None,
             table,
@@ -84,6 +96,51 @@ impl<'a> Job<'a> {
             name,
             operator,
         })
+    }
+
+    /// Forgets what has been spent of the budget.
+    pub(crate) fn renew_budget(&mut self) -> Result<()> {
+        self.engine.remove(&self.section.table);
+        self.table = self.engine.table(&self.section.table)?;
+        self.parking = self.table.parking();
+        Ok(())
+    }
+
+    /// Gives up the parts that are held back, which are all since the counts were `before`.
+    pub(crate) fn undo(&mut self, before: &Counts) -> Result<()> {
+        self.sink.abort();
+        if self.held.take().is_some() {
+            self.counts.undo(before);
+            if self.open_keys.is_some() {
+                self.open_keys = OpenKeys::read(self.section, self.section.errors(self.engine))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts a transaction, or goes on with the one that holds earlier parts.
+    pub(super) fn begin(&mut self, key: &str) -> Result<Begun, SinkError> {
+        match &self.held {
+            None => self.sink.begin(key),
+            Some(Held { is_lost: false, .. }) => Ok(Begun::Open),
+            Some(_) => match self.sink.begin(key)? {
+                Begun::AlreadyCommitted => Ok(Begun::AlreadyCommitted),
+                Begun::Open => Err(Error::Undone.into()),
+            },
+        }
+    }
+
+    /// Takes in what a new batch has that the config does not know. A worker has no summary for long.
+    pub(super) fn note_drift(&mut self, batch: &mut Batch) {
+        let new = self.drift.merge(std::mem::take(&mut batch.records.drift));
+        if batch.from.is_stream && !new.is_empty() {
+            for unknown in
+                self.drift.unknown(&self.section.format).iter().filter(|it| new.contains(&it.name))
+            {
+                let (table, add) = (&self.section.table, remand_terminal::escaped(&unknown.add));
+                tracing::warn!(?table, "a key is not loaded; to load it, add the column {add}");
+            }
+        }
     }
 
     /// Tells this store from others that feed the same sink.
@@ -187,6 +244,7 @@ impl<'a> Job<'a> {
         attempts: &mut Attempts,
     ) -> Result<()> {
         self.sink.abort();
+        self.held.iter_mut().for_each(|held| held.is_lost = true);
         let failed = error.into_failure()?;
         // The policy might store a row for it.
         if self.mode == Mode::DryRun {

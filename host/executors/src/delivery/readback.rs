@@ -76,7 +76,9 @@ pub(crate) fn decoder_of(
         None => Layout::assumed(format),
     };
     let layout = layout.ok_or("the header that they were read with is not known")?;
-    section.decoder(layout).map_err(|why| format!("in their file, {why}"))
+    let (source, load) =
+        (row.source.as_deref().unwrap_or_default(), reading::of(row).map(reading::load_of));
+    section.decoder(layout, source, load).map_err(|why| format!("in their file, {why}"))
 }
 
 impl<'a> Readback<'a> {

@@ -16,7 +16,7 @@ use super::batch::{Batch, Disposition, Kind};
 use super::cursor::Cursor;
 use super::deletions;
 use super::followup::Followup;
-use super::job::{Job, check_shutdown};
+use super::job::{Held, Job, check_shutdown};
 use super::retries::Retries;
 use super::sink::{Begun, Mode};
 use super::sink_error::SinkError;
@@ -40,6 +40,7 @@ pub(crate) fn drain(
     loop {
         match source.next_batch(job)? {
             Next::Batch(mut batch) => {
+                job.note_drift(&mut batch);
                 deliver(job, &mut batch, source)?;
                 last_batch = Instant::now();
             }
@@ -66,7 +67,8 @@ pub(crate) fn deliver(
     let mut cursor = Cursor { part: 0..batch.len(), end: batch.len(), stop: None };
     let (retries, followup, mut waiting) = <(_, _, Waiting)>::default();
     waiting.hold_behind_rows(job, batch, &mut cursor)?;
-    let mut round = Round { job, batch, progress, cursor, retries, waiting, followup };
+    let mut round =
+        Round { job, batch, progress, cursor, retries, waiting, followup, is_held: false };
     round.settle_rejections();
     let committed = round.commit_parts();
 
@@ -113,6 +115,8 @@ struct Round<'r, 'j> {
     retries: Retries,
     waiting: Waiting,
     followup: Followup,
+    /// Whether the part stays in the open transaction.
+    is_held: bool,
 }
 
 impl Round<'_, '_> {
@@ -225,7 +229,7 @@ impl Round<'_, '_> {
 
     /// One try at the part's transaction. Records that an earlier try settled stay settled.
     fn transact(&mut self) -> Result<(), SinkError> {
-        if self.job.sink.begin(self.progress.checkpoint_key())? == Begun::AlreadyCommitted {
+        if self.job.begin(self.progress.checkpoint_key())? == Begun::AlreadyCommitted {
             return Ok(());
         }
         self.cursor.end_part_at(self.cursor.part.start.saturating_add(self.job.part_size.limit()));
@@ -233,13 +237,14 @@ impl Round<'_, '_> {
         let _ = self.job.engine.sync_async().now_or_never();
         self.write_ready()?;
 
-        let Round { job, batch, progress, cursor, retries, waiting, followup } = self;
+        let Round { job, batch, progress, cursor, retries, waiting, followup, is_held } = self;
         let (records, stop) = (cursor.part.clone(), cursor.stop_after_part());
         followup.repaired =
             retries.keep_originals(batch, records.clone(), &job.table, &job.errors)?;
         if let Some(keys) = &mut job.open_keys {
             followup.outdated = keys.outdated_by(batch, records.clone())?;
         }
+        job.held.iter().for_each(|held| followup.add(&held.followup));
         waiting.store(job, batch, records.clone())?;
         if batch.kind == Kind::Due && progress.has_custody() {
             // Until the commit, a record that is given up may yet go to another worker.
@@ -261,7 +266,8 @@ impl Round<'_, '_> {
         let checkpoint = progress.checkpoint(&part)?;
         entries.extend(progress.entries(&part)?);
         job.sink.keep(&entries)?;
-        job.sink.commit(progress.checkpoint_key(), &checkpoint)
+        *is_held = progress.holds_back(&part);
+        if *is_held { Ok(()) } else { job.sink.commit(progress.checkpoint_key(), &checkpoint) }
     }
 
     fn write_ready(&mut self) -> Result<(), SinkError> {
@@ -306,7 +312,7 @@ impl Round<'_, '_> {
 
     /// Tells all who wait for the part's commit.
     fn follow_up(&mut self) -> Result<()> {
-        let Round { job, batch, progress, cursor, followup, waiting, .. } = self;
+        let Round { job, batch, progress, cursor, followup, waiting, is_held, .. } = self;
         let records = cursor.part.clone();
         let part = Part {
             batch,
@@ -323,7 +329,8 @@ impl Round<'_, '_> {
             let settled: HashSet<_> = batch.rows(records.clone(), |_| true).collect();
             job.parking.commit_only(|row| settled.contains(&row))?;
         }
-        if job.mode == Mode::Write {
+        job.held = is_held.then(|| Held { followup: followup.clone(), is_lost: false });
+        if job.mode == Mode::Write && !*is_held {
             job.counts.outdated += followup.apply(&job.table, &job.errors)?;
         }
         progress.committed(&part, &mut job.counts)?;

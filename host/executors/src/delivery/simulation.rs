@@ -195,6 +195,7 @@ fn each_record_is_accounted_for_once_whatever_happens() {
         config,
         table: String::new(),
         format,
+        feed: Default::default(),
         batch_size: None,
         upsert: None,
         order_key: vec![2],
@@ -202,7 +203,7 @@ fn each_record_is_accounted_for_once_whatever_happens() {
         is_sink_shared: false,
         registry: None,
     };
-    let decoder = section.decoder(Layout::of_messages(&section.format)).unwrap();
+    let decoder = section.decoder(Layout::of_messages(&section.format), "", None).unwrap();
     let from = Arc::new(Provenance {
         decoder,
         source: "s".into(),

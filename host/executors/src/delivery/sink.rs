@@ -80,6 +80,16 @@ pub(crate) trait SinkSettings: Debug + Send + Sync {
         false
     }
 
+    /// Whether one transaction can hold any number of batches, and be given up.
+    fn can_hold_a_file(&self) -> bool {
+        false
+    }
+
+    /// The SQL that would create it.
+    fn create_table(&self, _section: &Section) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// The file that it writes, which must not be loaded into itself.
     fn file(&self, _section: &Section) -> Option<PathBuf> {
         None

@@ -69,6 +69,12 @@ pub(crate) trait Progress {
     /// commit it is asked for again, perhaps for fewer records, so it must not count on the commit.
     fn checkpoint(&mut self, part: &Part<'_>) -> Result<String>;
 
+    /// Whether the part is to stay in the open transaction, and commit with a later one or never.
+    /// [`committed`](Self::committed) is called for it all the same.
+    fn holds_back(&self, _part: &Part<'_>) -> bool {
+        false
+    }
+
     /// Whether the sink has a copy of each waiting record, which is the truth about it.
     fn has_custody(&self) -> bool {
         false
@@ -161,6 +167,9 @@ pub(crate) trait Archive {
     /// The message at this place, or `None` if the broker no longer has it. A stream that was made
     /// anew has other messages under the old numbers.
     fn message(&mut self, partition: Option<u32>, position: u64) -> Result<Option<Archived>>;
+
+    /// The payloads of about `count` of the newest messages, if it has so many.
+    fn newest(&mut self, count: u64) -> Result<Vec<Vec<u8>>>;
 }
 
 /// A message's payload, and its other parts if it has any.

@@ -5,13 +5,15 @@
 pub(crate) enum Raw<'a> {
     /// A CSV field, or the contents of a JSON string.
     Text(&'a str),
+    /// Text that no null word can make null. It is cast as [`Text`](Self::Text).
+    Literal(&'a str),
     /// Any other JSON value, as it was written.
     Json(&'a str),
 }
 
 impl<'a> Raw<'a> {
     pub(crate) fn as_str(self) -> &'a str {
-        let (Raw::Text(text) | Raw::Json(text)) = self;
+        let (Raw::Text(text) | Raw::Literal(text) | Raw::Json(text)) = self;
         text
     }
 }

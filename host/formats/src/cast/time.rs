@@ -52,7 +52,10 @@ pub(super) fn cast<'a>(
     {
         return Ok(text);
     }
-    let Moment { local, offset } = read(text, column)?;
+    let Moment { mut local, offset } = read(text, column)?;
+    if column.cut_to.is_some() {
+        local = local.with().nanosecond(0).build().unwrap_or(local);
+    }
     if local.year() < 1 {
         return Err(Refusal::Range("its year is before 1"));
     } else if local.second() == 59 && has_leap_second(text, column) {

@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::cell::Cell;
-use super::event::{self, Cells};
-use super::object;
+use super::cell::{Cell, Cells, UnknownKey};
+use super::source::{At, Source};
+use super::{event, object};
 use crate::cast::{Raw, Refusal, Surroundings, cast};
 use crate::column::{Column, ColumnType};
-use crate::read::{Field, Flaw, Layout, Record, split_one};
+use crate::drift::{Drift, Sighting};
+use crate::read::{Field, Flaw, HeldRecords, Layout, Record, malformed, split_one};
 use crate::rejection::Rejection;
 use crate::settings::{Format, Messages, Settings, Trim};
 use crate::values::{RowStart, Values, shape};
@@ -39,7 +40,11 @@ pub struct Decoder {
     pub(super) settings: Arc<Settings>,
     pub(super) layout: Layout,
     /// For CSV, the field that each column comes from.
-    pub(super) positions: Vec<usize>,
+    pub(super) positions: Vec<Option<usize>>,
+    /// The same, if each has a field that can be cast as it stands.
+    plain_positions: Option<Vec<usize>>,
+    fields: usize,
+    source: Source,
     keys: object::Keys,
     type_names: Vec<String>,
     around: Surroundings,
@@ -47,16 +52,31 @@ pub struct Decoder {
 
 impl Decoder {
     /// Fails, with advice, if the layout lacks a declared column.
-    pub fn new(settings: Arc<Settings>, layout: Layout) -> Result<Arc<Decoder>, String> {
+    pub fn new(
+        settings: Arc<Settings>,
+        layout: Layout,
+        source: Source,
+    ) -> Result<Arc<Decoder>, String> {
         let points_may_group = layout.dialect.delimiter == b';';
+        let positions = layout.positions(&settings)?;
+        let is_plain = settings.quoted_null && layout.trim != Trim::Unquoted;
         Ok(Arc::new(Decoder {
-            positions: layout.positions(&settings)?,
-            keys: object::Keys::new(&settings.columns),
+            plain_positions: positions.iter().map(|at| at.filter(|_| is_plain)).collect(),
+            fields: settings.fields(),
+            positions,
+            source,
+            keys: object::Keys::new(&settings),
             type_names: settings.columns.iter().map(|column| column.kind.to_string()).collect(),
             around: Surroundings { points_may_group, unkept: settings.unkept },
             settings,
             layout,
         }))
+    }
+
+    /// The same under the settings of the last reload, if those fit its layout.
+    pub(crate) fn reloaded(self: Arc<Decoder>) -> Arc<Decoder> {
+        let renew = |newer| Decoder::new(newer, self.layout.clone(), self.source.clone()).ok();
+        self.settings.reloaded.get().and_then(renew).unwrap_or(self)
     }
 
     /// The layout that it was made for.
@@ -90,45 +110,89 @@ impl Decoder {
     #[inline]
     pub(crate) fn decode_split(
         &self,
-        &Record { bytes, fields, flaw, .. }: &Record<'_>,
+        &Record { bytes, fields, flaw, line }: &Record<'_>,
         scratch: &mut String,
         out: &mut Values,
+        drift: &mut Drift,
     ) -> Result<RowStart, Rejection> {
+        let at = Some(At { position: line, partition: None });
         match flaw {
-            Some(Flaw::Malformed(why)) => return Err(Rejection::new("parse.syntax", why)),
+            Some(Flaw::Malformed(why)) => return Err(malformed(why, bytes, self.layout.dialect)),
             Some(Flaw::TooLarge(whole)) => return Err(self.too_large(whole.len)),
             None if self.layout.format == Format::Jsonl => {
-                return self.cast_cells(&self.cells(Body::Value(bytes))?, scratch, out);
+                let cells = self.filled(self.cells(Body::Value(bytes))?, at);
+                self.note_unknown_keys(&cells, drift);
+                return self.cast_cells(&cells, scratch, out);
             }
             None => {}
         }
         let text = self.csv_text(bytes, fields)?;
-        if self.layout.trim == Trim::Unquoted || fields.iter().any(|field| field.has_doubled_quotes)
-        {
-            return self.cast_all(
-                self.csv_cells(text, fields).iter().map(Cell::raw),
-                None,
-                scratch,
-                out,
-            );
-        }
-        let values = self.positions.iter().map(|at| Some(Raw::Text(fields[*at].as_written(text))));
+        let has_escapes = || fields.iter().any(|field| field.has_escapes);
+        let Some(positions) = self.plain_positions.as_ref().filter(|_| !has_escapes()) else {
+            return self.cast_cells(&self.filled(self.csv_cells(text, fields), at), scratch, out);
+        };
+        let values = positions.iter().map(|at| Some(Raw::Text(fields[*at].as_written(text))));
         self.cast_all(values, None, scratch, out)
+    }
+
+    /// Tells `drift` of the header's fields that no column takes.
+    pub(crate) fn note_unknown_fields(&self, records: &HeldRecords, drift: &mut Drift) {
+        let absent = self.columns().iter().zip(&self.positions).filter(|(_, at)| at.is_none());
+        for (position, name) in self.layout.unknown(&self.settings, &self.positions) {
+            let values = records.iter().filter_map(|Record { bytes, fields, .. }| {
+                let text = self.csv_text(bytes, fields).ok()?;
+                Some(fields[position].text(text, self.layout.dialect))
+            });
+            let mut values =
+                values.take(Drift::VALUES).filter(|it| !it.trim().is_empty()).peekable();
+            if !name.is_empty() || values.peek().is_some() {
+                let seen = Sighting {
+                    name,
+                    is_nested: false,
+                    layout: &self.layout,
+                    records: records.count() as u64,
+                };
+                drift.add(seen, values, absent.clone().map(|(column, _)| column));
+            }
+        }
+    }
+
+    #[inline]
+    fn note_unknown_keys(&self, cells: &Cells<'_>, drift: &mut Drift) {
+        let empty = self.columns().iter().zip(&cells.values).filter(|(_, it)| it.raw().is_none());
+        for &UnknownKey { ref name, is_nested, json } in &cells.unknown {
+            let seen = Sighting { name, is_nested, layout: &self.layout, records: 1 };
+            let values = Some(json).filter(|it| !matches!(*it, "null" | "\"\""));
+            drift.add(seen, values.into_iter(), empty.clone().map(|(column, _)| column));
+        }
+    }
+
+    #[inline]
+    fn filled<'a>(&self, mut cells: Cells<'a>, at: Option<At>) -> Cells<'a> {
+        if self.fields < self.columns().len() {
+            for (cell, column) in cells.values.iter_mut().zip(self.columns()) {
+                column.fill.into_iter().for_each(|fill| *cell = self.source.cell(fill, at));
+            }
+        }
+        cells
     }
 
     /// Like [`decode_split`](Self::decode_split), for one record by itself, after `edits`.
     pub(crate) fn decode(
         &self,
         record: Body<'_>,
+        at: At,
         edits: &[Edit],
         out: &mut Values,
+        drift: &mut Drift,
     ) -> Result<RowStart, Rejection> {
         if let Body::Value(record) = record
             && record.len() as u64 > self.settings.max_record
         {
             return Err(self.too_large(record.len() as u64));
         }
-        let (cells, missed) = self.edited_cells(record, edits)?;
+        let (cells, missed) = self.edited_cells(record, Some(at), edits)?;
+        self.note_unknown_keys(&cells, drift);
         let row = self.cast_cells(&cells, &mut String::new(), out);
         row.map_err(|why| Rejection { message: why.message + &missed, ..why })
     }
@@ -142,24 +206,25 @@ impl Decoder {
 
     /// A record's values in these columns, if each has one, whatever else is wrong with it.
     pub fn key(&self, record: &[u8], columns: &[usize]) -> Option<Vec<String>> {
-        self.edited_key(Body::Value(record), &[], columns)
+        self.edited_key(Body::Value(record), None, &[], columns)
     }
 
     /// The same for a tombstone, whose message has this key.
     pub fn key_of_tombstone(&self, key: &[u8], columns: &[usize]) -> Option<Vec<String>> {
-        self.edited_key(Body::KeyOfTombstone(key), &[], columns)
+        self.edited_key(Body::KeyOfTombstone(key), None, &[], columns)
     }
 
     pub(crate) fn edited_key(
         &self,
         record: Body<'_>,
+        at: Option<At>,
         edits: &[Edit],
         columns: &[usize],
     ) -> Option<Vec<String>> {
-        let ((cells, _), mut scratch) = (self.edited_cells(record, edits).ok()?, String::new());
+        let ((cells, _), mut scratch) = (self.edited_cells(record, at, edits).ok()?, String::new());
         let value = |&index: &usize| {
             let column = &self.settings.columns[index];
-            let raw = self.tidied(cells.values[index].raw(), column.kind)?;
+            let raw = self.tidied(cells.values[index].raw(), column)?;
             cast(raw, column, &self.around, &mut scratch).ok().map(str::to_owned)
         };
         columns.iter().map(value).collect()
@@ -169,9 +234,10 @@ impl Decoder {
     fn edited_cells<'a>(
         &self,
         record: Body<'a>,
+        at: Option<At>,
         edits: &'a [Edit],
     ) -> Result<(Cells<'a>, String), Rejection> {
-        let (mut cells, mut missed) = (self.cells(record)?, String::new());
+        let (mut cells, mut missed) = (self.filled(self.cells(record)?, at), String::new());
         for Edit { column, value } in edits {
             match self.settings.column(column) {
                 Some(at) => {
@@ -196,8 +262,7 @@ impl Decoder {
             Body::KeyOfTombstone(key) => event::of_tombstone(key, &self.keys, &self.settings),
             Body::Value(record) if self.layout.format == Format::Csv => {
                 let fields = split_one(record, self.layout.dialect)?;
-                let values = self.csv_cells(self.csv_text(record, &fields)?, &fields);
-                Ok(Cells { values, deletes: false })
+                Ok(self.csv_cells(self.csv_text(record, &fields)?, &fields))
             }
             Body::Value(record) => event::of_value(utf8(record)?, &self.keys, &self.settings),
         }
@@ -210,18 +275,29 @@ impl Decoder {
         fields: &[Field],
     ) -> Result<&'a str, Rejection> {
         let text = utf8(record)?;
-        self.layout.check_fields(text, fields, self.settings.columns.len()).map(|()| text)
+        self.layout.check_fields(text, fields, self.fields).map(|()| text)
     }
 
-    fn csv_cells<'a>(&self, text: &'a str, fields: &[Field]) -> Vec<Cell<'a>> {
-        let quote = self.layout.dialect.quote;
-        let cell = |at: &usize| match fields[*at] {
-            field if self.layout.trim == Trim::Unquoted && !field.is_quoted(text, quote) => {
-                Cell::Text(field.as_written(text).trim().into())
+    fn csv_cells<'a>(&self, text: &'a str, fields: &[Field]) -> Cells<'a> {
+        let dialect = self.layout.dialect;
+        let cell = |field: Field| {
+            let is_quoted = field.is_quoted(text, dialect.quote);
+            match field.text(text, dialect) {
+                value if is_quoted && !self.settings.quoted_null => Cell::Literal(value),
+                // `\\N` is text, where `\N` is null.
+                value if dialect.escape.is_some() && value != field.as_written(text) => {
+                    Cell::Literal(value)
+                }
+                Cow::Borrowed(value) if self.layout.trim == Trim::Unquoted && !is_quoted => {
+                    Cell::Text(value.trim().into())
+                }
+                value => Cell::Text(value),
             }
-            field => Cell::Text(field.text(text, quote)),
         };
-        self.positions.iter().map(cell).collect()
+        let of_column = |at: &Option<usize>| {
+            at.map_or_else(|| object::absent(&self.settings), |at| cell(fields[at]))
+        };
+        Cells { values: self.positions.iter().map(of_column).collect(), ..Cells::default() }
     }
 
     #[inline]
@@ -231,7 +307,7 @@ impl Decoder {
         scratch: &mut String,
         out: &mut Values,
     ) -> Result<RowStart, Rejection> {
-        let Cells { values, deletes } = cells;
+        let Cells { values, deletes, .. } = cells;
         let is_absent = |cell: &Cell<'_>| matches!(cell, Cell::Absent);
         let mask = (*deletes || values.iter().any(is_absent)).then(|| {
             // A key that is absent names no row, and fails as a null one does.
@@ -259,7 +335,7 @@ impl Decoder {
         let is_absent =
             |at: usize| partial.is_some_and(|(mask, _)| mask[at..].starts_with(shape::ABSENT));
         for ((index, column), cell) in self.settings.columns.iter().enumerate().zip(cells) {
-            let value = match self.tidied(cell, column.kind) {
+            let value = match self.tidied(cell, column) {
                 Some(raw) => cast(raw, column, &self.around, scratch).map(Some).map_err(Some),
                 None if column.required && !is_absent(index) => Err(None),
                 None => Ok(None),
@@ -277,9 +353,9 @@ impl Decoder {
 
     /// The value to cast, or `None` for null.
     #[inline(always)]
-    fn tidied<'a>(&self, cell: Option<Raw<'a>>, kind: ColumnType) -> Option<Raw<'a>> {
-        let Some(Raw::Text(text)) = cell else { return cell };
-        let is_text = matches!(kind, ColumnType::Text { .. });
+    fn tidied<'a>(&self, cell: Option<Raw<'a>>, column: &Column) -> Option<Raw<'a>> {
+        let Some(raw @ (Raw::Text(text) | Raw::Literal(text))) = cell else { return cell };
+        let is_text = matches!(column.kind, ColumnType::Text { .. });
         let trims = match self.layout.trim {
             Trim::None => false,
             Trim::Typed | Trim::Unquoted => !is_text,
@@ -291,8 +367,8 @@ impl Decoder {
         let text = if trims && !is_bare { text.trim() } else { text };
         // JSON has a null of its own, so there an empty string is a string.
         let is_empty_string = is_text && text.is_empty() && self.layout.format == Format::Jsonl;
-        (is_empty_string || !self.settings.null.iter().any(|null| null == text))
-            .then_some(Raw::Text(text))
+        let is_null = self.settings.null_words(column).iter().any(|null| null == text);
+        (!is_null || is_empty_string || matches!(raw, Raw::Literal(_))).then_some(Raw::Text(text))
     }
 
     /// Adds a bad column. The first gives the record its code. No `refusal` means a missing value.

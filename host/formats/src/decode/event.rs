@@ -7,11 +7,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::cell::Cell;
+use super::cell::{Cell, Cells};
 use super::object::{self, Keys};
 use crate::column::{Column, ColumnType, UNSCALED};
 use crate::json::{Entries, entries, string};
 use crate::logical::{Counted, decimal};
+use crate::pointer::steps;
 use crate::rejection::Rejection;
 use crate::settings::{Messages, Settings};
 
@@ -21,13 +22,6 @@ const UNCHANGED: [&str; 3] = [
     "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==",
     "b68a35a7-17ad-35b3-af2a-ae46edb4545a",
 ];
-
-/// A record's value for each column, and whether it deletes their row.
-#[derive(Default)]
-pub(super) struct Cells<'a> {
-    pub(super) values: Vec<Cell<'a>>,
-    pub(super) deletes: bool,
-}
 
 /// What is needed of one of Connect's schemas.
 #[derive(Default, Deserialize)]
@@ -53,6 +47,12 @@ struct VariableScale {
 }
 
 impl<'a> Schema<'a> {
+    fn of_column(&self, column: &Column) -> Option<&Schema<'a>> {
+        let nested = |path: &String| steps(path)?.iter().try_fold(self, |it, key| it.of(key));
+        let named = column.source_names().iter().find_map(|name| self.of(name));
+        named.or_else(|| column.paths.iter().find_map(nested))
+    }
+
     fn of(&self, field: &str) -> Option<&Schema<'a>> {
         let exact = self.fields.iter().find(|it| it.field == field);
         exact.or_else(|| self.fields.iter().find(|it| it.field.eq_ignore_ascii_case(field)))
@@ -66,7 +66,7 @@ pub(super) fn of_value<'a>(
 ) -> Result<Cells<'a>, Rejection> {
     let fields = entries(record)?;
     if settings.messages != Messages::Kafka && !settings.has_change_events() {
-        return Ok(Cells { values: object::cells(&fields, keys, settings)?, deletes: false });
+        return object::cells(&fields, keys, settings);
     }
     let (fields, schema) = unwrapped(fields, settings)?;
     if !settings.has_change_events() {
@@ -140,7 +140,7 @@ pub(super) fn of_tombstone<'a>(
         }
         _ => return Err(refuse("its key does not name the row to delete")),
     }
-    Ok(Cells { values, deletes: true })
+    Ok(Cells { values, deletes: true, unknown: Vec::new() })
 }
 
 fn value_of<'a>(fields: &Entries<'a>, key: &str) -> Option<&'a str> {
@@ -154,7 +154,8 @@ fn is_wrapper(fields: &Entries<'_>) -> bool {
 }
 
 fn is_wrapped(fields: &Entries<'_>, settings: &Settings) -> bool {
-    let is_declared = |key| settings.columns.iter().any(|column| column.source_name() == key);
+    let names = || settings.columns.iter().flat_map(Column::source_names);
+    let is_declared = |key| names().any(|name| name == key);
     is_wrapper(fields) && !(is_declared("schema") && is_declared("payload"))
 }
 
@@ -180,7 +181,7 @@ fn typed<'a>(
     keys: &Keys,
     settings: &Settings,
 ) -> Result<Cells<'a>, Rejection> {
-    let mut values = object::cells(fields, keys, settings)?;
+    let Cells { mut values, unknown, .. } = object::cells(fields, keys, settings)?;
     let (is_event, key) =
         (settings.has_change_events(), settings.changes.as_ref().map(|it| &it.key));
     for (index, (cell, column)) in values.iter_mut().zip(&settings.columns).enumerate() {
@@ -189,7 +190,7 @@ fn typed<'a>(
             *cell = Cell::Absent;
             continue;
         }
-        let read = match schema.and_then(|it| it.of(column.source_name())) {
+        let read = match schema.and_then(|it| it.of_column(column)) {
             Some(schema) => by_schema(cell, schema, column),
             None => by_config(cell, column, is_event).map_err(|why| Rejection {
                 columns: vec![(index, cell.raw().map_or("", |it| it.as_str()).to_owned())],
@@ -203,7 +204,7 @@ fn typed<'a>(
             *cell = read;
         }
     }
-    Ok(Cells { values, deletes })
+    Ok(Cells { values, deletes, unknown })
 }
 
 /// An array has those words as its only item, or their bytes as its numbers. An `hstore` has them as

@@ -5,6 +5,8 @@ mod decoder;
 mod event;
 mod object;
 mod rewrite;
+mod source;
 
 pub use decoder::Decoder;
 pub(crate) use decoder::{Body, Edit};
+pub use source::{At, Source};

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use serde::de::IgnoredAny;
-use serde_json::Number;
+use serde_json::{Number, Value};
 
 use super::decoder::{Body, Decoder, utf8};
 use super::event;
 use crate::column::{Column, ColumnType};
-use crate::json::entries;
+use crate::json::{entries, members};
 use crate::read::{normalized, split_one};
 use crate::settings::Format;
 
@@ -30,53 +30,90 @@ impl Decoder {
         index: usize,
         value: Option<&str>,
     ) -> Result<Vec<u8>, &'static str> {
-        let text = utf8(record).map_err(|_| UNSPLIT)?;
+        let (text, column) = (utf8(record).map_err(|_| UNSPLIT)?, &self.columns()[index]);
+        if column.fill.is_some() {
+            return Err("the column is filled by the load, and is no part of their record");
+        }
         let (place, new) = match self.layout.format {
-            Format::Csv => (self.place_in_csv(text, index).ok_or(UNSPLIT)?, self.in_csv(value)?),
-            _ => {
-                let column = &self.columns()[index];
-                let (place, lead) = self.place_in_json(text, column).ok_or(UNSPLIT)?;
-                (place, lead + &in_json(value, column)?)
+            Format::Csv => {
+                let position =
+                    self.positions[index].ok_or("their file does not have that column")?;
+                (self.place_in_csv(text, position).ok_or(UNSPLIT)?, self.in_csv(value, column)?)
             }
+            _ => self.put_in_json(text, column, in_json(value, column)?).ok_or(UNSPLIT)?,
         };
         Ok([&text[..place.start], &new, &text[place.end..]].concat().into_bytes())
     }
 
-    fn place_in_csv(&self, record: &str, index: usize) -> Option<Range<usize>> {
+    fn place_in_csv(&self, record: &str, position: usize) -> Option<Range<usize>> {
         let fields = split_one(record.as_bytes(), self.layout.dialect).ok()?;
         self.csv_text(record.as_bytes(), &fields).ok()?;
-        Some(fields[self.positions[index]].with_quotes(record, self.layout.dialect.quote))
+        Some(fields[position].with_quotes(record, self.layout.dialect.quote))
     }
 
-    fn in_csv(&self, value: Option<&str>) -> Result<String, &'static str> {
-        let null = self.settings.null.first().map(String::as_str);
-        let value = value.or(null).ok_or("the table's `null` has no word to write for null")?;
-        let delimiter = char::from(self.layout.dialect.delimiter);
-        let would_split = value.contains([delimiter, '\r', '\n']);
-        match self.layout.dialect.quote.map(char::from) {
-            Some(quote) if would_split || value.contains(quote) || value.trim() != value => {
-                Ok(format!("{quote}{}{quote}", value.replace(quote, &format!("{quote}{quote}"))))
+    fn in_csv(&self, value: Option<&str>, column: &Column) -> Result<String, &'static str> {
+        let (nulls, dialect) = (self.settings.null_words(column), self.layout.dialect);
+        let written = match (value, dialect.escape.map(char::from)) {
+            (Some(value), Some(escape)) => value.replace(escape, &format!("{escape}{escape}")),
+            (Some(value), None) => value.to_owned(),
+            (None, _) => {
+                nulls.first().ok_or("the table's `null` has no word to write for null")?.clone()
+            }
+        };
+        let would_split = written.contains([char::from(dialect.delimiter), '\r', '\n']);
+        let would_change = written.trim() != written
+            || (value.is_some() && !self.settings.quoted_null && nulls.contains(&written));
+        match dialect.quote.map(char::from) {
+            Some(quote) if would_split || would_change || written.contains(quote) => {
+                Ok(format!("{quote}{}{quote}", written.replace(quote, &format!("{quote}{quote}"))))
             }
             None if would_split => Err("the new value needs quotes, and their file has none"),
-            _ => Ok(value.to_owned()),
+            _ => Ok(written),
         }
     }
 
-    /// Where the column's value stands, and what must come before one that is new.
-    fn place_in_json(&self, record: &str, column: &Column) -> Option<(Range<usize>, String)> {
-        let object = event::row_of(record, &self.settings)?;
-        let (fields, name) = (entries(object).ok()?, column.source_name());
-        let exact = fields.iter().find(|(key, _)| key == name);
-        let found =
-            exact.or_else(|| fields.iter().find(|it| normalized(&it.0) == normalized(name)));
-        let start_of = |part: &str| part.as_ptr().addr() - record.as_ptr().addr();
-        if let Some((_, value)) = found {
-            return Some((start_of(value)..start_of(value) + value.len(), String::new()));
+    /// What to replace, and with what, to give the column the value `json`.
+    fn put_in_json(
+        &self,
+        record: &str,
+        column: &Column,
+        json: String,
+    ) -> Option<(Range<usize>, String)> {
+        let (object, routes) =
+            (event::row_of(record, &self.settings)?, Vec::from_iter(column.routes()));
+        let follow = |(place, route)| follow(object, route, place < column.source_names().len());
+        let reached: Vec<_> = routes.iter().map(Vec::as_slice).enumerate().map(follow).collect();
+        let (outer, lacking) =
+            *reached.iter().find(|(_, lacking)| lacking.is_empty()).or(reached.first())?;
+        let start = outer.as_ptr().addr() - record.as_ptr().addr();
+        let within = |json, key: &String| format!("{{{}:{json}}}", Value::from(&**key));
+        let new = lacking.iter().rev().fold(json, within);
+        if lacking.is_empty() || outer == "null" {
+            return Some((start..start + outer.len(), new));
         }
-        let end = start_of(object) + object.rfind('}')?;
-        let comma = if fields.is_empty() { "" } else { "," };
-        Some((end..end, format!("{comma}{}:", serde_json::Value::from(name))))
+        let comma = if entries(outer).ok()?.is_empty() { "" } else { "," };
+        let end = start + outer.rfind('}')?;
+        Some((end..end, format!("{comma}{}", &new[1..new.len() - 1])))
     }
+}
+
+/// The value as far along the route as the record goes, and the keys that it lacks.
+fn follow<'a, 'r>(
+    mut json: &'a str,
+    mut route: &'r [String],
+    ignores_case: bool,
+) -> (&'a str, &'r [String]) {
+    while let [step, rest @ ..] = route
+        && let Some(Ok(members)) = members(json.trim_ascii_start())
+    {
+        let loosely =
+            || members.iter().find(|it| ignores_case && normalized(&it.0) == normalized(step));
+        let Some(found) = members.iter().find(|(key, _)| key == step).or_else(loosely) else {
+            break;
+        };
+        (json, route) = (found.1, rest);
+    }
+    (json, route)
 }
 
 /// A number goes without quotes, as a message's schema may take a string for Base64.
@@ -90,6 +127,6 @@ fn in_json(value: Option<&str>, column: &Column) -> Result<String, &'static str>
         ColumnType::Decimal { .. } if is_plain && value.parse::<Number>().is_ok() => {
             Ok(value.into())
         }
-        _ => Ok(serde_json::Value::from(value).to_string()),
+        _ => Ok(Value::from(value).to_string()),
     }
 }

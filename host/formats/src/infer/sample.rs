@@ -1,211 +1,225 @@
-//! A file's first records by column, read with no config to go by.
+//! One file's values by column, and the settings under which most of its records can be read.
 
 use std::collections::HashMap;
 use std::io;
+use std::num::NonZero;
 
+use super::nested::Node;
+use super::table;
+use super::tally::Tally;
 use crate::column::{Column, ColumnType};
 use crate::error::{Error, Result};
 use crate::json;
-use crate::read::{self, DELIMITERS, Dialect, Input, Opened, SampleRow};
-use crate::settings::{Charset, Delimiter, Format, Settings};
+use crate::read::{self, Dialect, Input, Layout, NULL_WORDS, Opened, Record, normalized};
+use crate::settings::{Charset, Format, Quote, Settings};
 
-const MAX_RECORDS: u64 = 20_000;
-const MAX_BYTES: usize = 32 << 20;
-const MAX_COLUMNS: usize = 2000;
+/// As much as a table can be set to take.
+const MAX_RECORD: u64 = 256 << 20;
 
-pub(super) struct Sample {
-    pub(super) format: Format,
-    pub(super) delimiter: u8,
-    pub(super) has_header: bool,
-    pub(super) title_lines: u64,
-    pub(super) is_not_utf8: bool,
-    /// It could also be a title above two columns of whole numbers.
-    pub(super) is_one_column_of_decimals: bool,
-    pub(super) records: u64,
-    /// Records with too many or too few fields.
-    pub(super) misfits: u64,
-    pub(super) repeated_name: Option<String>,
-    pub(super) columns: Vec<SampleColumn>,
+pub(super) type Text<'a> = &'a dyn Fn(&Settings) -> io::Result<Input>;
+
+/// The values of all files so far.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Values {
+    pub(super) fields: Vec<Field>,
+    pub(super) keys: Node,
 }
 
-pub(super) struct SampleColumn {
+/// One of a CSV's columns.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Field {
     pub(super) name: String,
-    /// Those that are not empty: CSV fields, or JSON values as they were written.
-    pub(super) values: Vec<String>,
+    /// Among those of its name, from 0.
+    pub(super) occurrence: usize,
+    pub(super) tally: Tally,
+    /// How many of the files have it.
+    pub(super) files: usize,
+    /// Whether it ends the header of a file.
+    pub(super) is_last: bool,
+    pub(super) has_quoted_null: bool,
+    pub(super) has_bare_null: bool,
+}
+
+pub(super) struct Sample {
+    pub(super) settings: Settings,
+    pub(super) values: Values,
+    pub(super) notes: Vec<String>,
+    pub(super) counts: Counts,
+    pub(super) ends_line: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Counts {
+    pub(super) records: u64,
+    pub(super) longest: usize,
+    /// Records that are no JSON object, or have a stray quote.
+    malformed: u64,
+    /// Records with too many or too few fields.
+    misfits: u64,
+    not_utf8: u64,
+    beyond_ascii: u64,
+    quoted_fields: u64,
+    has_keys_left_out: bool,
+}
+
+impl Counts {
+    fn failures(&self) -> u64 {
+        self.malformed + self.misfits + self.not_utf8
+    }
 }
 
 impl Sample {
-    pub(super) fn read(name: &str, text: impl Fn(&Settings) -> io::Result<Input>) -> Result<Self> {
-        let mismatch = |problem: &str| Error::Mismatch(problem.to_owned());
-        let mut settings = Settings::default();
-        let mut start = read::start_of(text(&settings)?)?;
-        let is_not_utf8 = is_another_encoding(&start.text);
-        if is_not_utf8 {
-            settings.encoding = Some(Charset(encoding_rs::WINDOWS_1252));
-            start = read::start_of(text(&settings)?)?;
+    /// Adds up to `limit` of the file's records to a copy of `so_far`.
+    pub(super) fn read(name: &str, text: Text<'_>, limit: u64, so_far: &Values) -> Result<Sample> {
+        let read = |settings| Sample::read_as(name, text, limit, so_far, settings);
+        let mut base = Settings::default();
+        base.max_record = MAX_RECORD;
+        let mut best = read(base.clone())?;
+        // A few damaged records do not make a UTF-8 file something else.
+        if best.counts.not_utf8 > best.counts.beyond_ascii {
+            base.encoding = Some(Charset(encoding_rs::WINDOWS_1252));
+            best = read(base.clone())?;
         }
-        let mut sample = Sample {
-            format: if start.text.trim_ascii_start().starts_with(b"{") {
-                Format::Jsonl
-            } else {
-                read::format_of(name)
-            },
-            delimiter: b',',
-            has_header: true,
-            title_lines: 0,
-            is_not_utf8,
-            is_one_column_of_decimals: false,
-            records: 0,
-            misfits: 0,
-            repeated_name: None,
-            columns: Vec::new(),
-        };
-        if sample.format == Format::Csv {
-            let dialect = |delimiter| Dialect { delimiter, quote: Some(b'"'), cr: start.cr };
+        if best.counts.failures() > 0 && best.settings.format == Some(Format::Csv) {
+            let quoting = |quote, escape| {
+                let mut settings = base.clone();
+                (settings.quote, settings.escape) = (Quote(quote), Quote(escape));
+                read(settings).ok()
+            };
+            let (escaped, unquoted) = (quoting(Some(b'"'), Some(b'\\')), || quoting(None, None));
+            let Counts { malformed, quoted_fields, .. } = best.counts;
+            let may_not_quote = malformed > 1 && quoted_fields <= 10 * malformed;
+            if let Some(it) = escaped.filter(|it| 2 * it.counts.failures() < best.counts.failures())
+            {
+                best = it;
+            } else if let Some(it) =
+                may_not_quote.then(unquoted).flatten().filter(|it| it.counts.failures() == 0)
+            {
+                best = it;
+            }
+        }
+        let (failures, records) = (best.counts.failures(), best.counts.records);
+        if failures > 0 {
+            best.notes.push(format!(
+                "{failures} of {records} records are malformed, and will be error rows"
+            ));
+        }
+        if best.counts.has_keys_left_out {
+            best.notes
+                .push("its records have over 1,600 keys, and the later ones are left out".into());
+        }
+        Ok(best)
+    }
+
+    fn read_as(
+        name: &str,
+        text: Text<'_>,
+        limit: u64,
+        so_far: &Values,
+        mut settings: Settings,
+    ) -> Result<Sample> {
+        let start = read::start_of(text(&settings)?)?;
+        let is_json = start.text.trim_ascii_start().starts_with(b"{");
+        settings.format = Some(if is_json { Format::Jsonl } else { read::format_of(name) });
+        let (mut values, mut places, mut notes) = (so_far.clone(), Vec::new(), Vec::new());
+        let mut counts = Counts::default();
+        if settings.format == Some(Format::Csv) {
+            let (quote, escape, cr) = (settings.quote.0, settings.escape.0, start.cr);
+            let dialect = |delimiter| Dialect { delimiter, quote, escape, cr };
             let rows =
                 |delimiter| read::sample_rows(&start.text, start.is_whole, dialect(delimiter));
-            sample.find_table(rows, &mut settings).ok_or_else(|| mismatch("it has no rows"))?;
-        }
-        settings.format = Some(sample.format);
-        sample.collect(read::open(text(&settings)?, name, &settings)?, &settings)?;
-        if sample.columns.is_empty() {
-            Err(mismatch("it has no records with fields"))
-        } else {
-            Ok(sample)
-        }
-    }
-
-    /// The table is the widest run of rows that agree on their width.
-    fn find_table(
-        &mut self,
-        rows: impl Fn(u8) -> Vec<SampleRow>,
-        settings: &mut Settings,
-    ) -> Option<()> {
-        self.is_one_column_of_decimals = are_decimals_under_one_name(&rows(b','));
-        let delimiters = if self.is_one_column_of_decimals { &b";"[..] } else { &DELIMITERS };
-        let shapes = delimiters.iter().rev().filter_map(|&delimiter| {
-            let rows = rows(delimiter);
-            let agreeing =
-                |width: usize| rows.iter().filter(|row| row.fields.len() == width).count();
-            let width = rows
-                .iter()
-                .map(|row| row.fields.len())
-                .max_by_key(|width| (agreeing(*width), *width))?;
-            // Decimal commas make commas agree too, but not in the header.
-            Some(((width > 1, agreeing(width), delimiter != b',', width), delimiter, rows))
-        });
-        let ((.., width), delimiter, rows) = shapes.max_by_key(|(score, ..)| *score)?;
-        let filled =
-            |row: &SampleRow| row.fields.iter().filter(|field| !field.trim().is_empty()).count();
-        // Of two fields, a lone second one heads a table whose first column has no name.
-        let is_lone_first = |row: &SampleRow| {
-            !row.fields[0].is_empty() && rows.iter().any(|other| filled(other) == width)
-        };
-        let is_title = |row: &&SampleRow| {
-            width > 1
-                && (row.fields.len() != width && filled(row) + 1 < width
-                    || filled(row) == 1
-                        && (width > 2 || row.fields.len() == 1 || is_lone_first(row)))
-        };
-        let first = rows.iter().find(|row| !is_title(row)).or(rows.first())?;
-
-        let mut names: Vec<&str> = first.fields.iter().map(|name| name.trim()).collect();
-        let is_data = |name: &&str| {
-            name.starts_with(|it: char| it.is_ascii_digit() || it == '-')
-                && !name.contains(char::is_alphabetic)
-        };
-        let is_year =
-            |name: &&str| name.parse::<u16>().is_ok_and(|year| (1900..2200).contains(&year));
-        let years_head_columns = names.iter().filter(|name| is_year(name)).count() > 1;
-        self.has_header =
-            !names.iter().any(|name| is_data(name) && !(years_head_columns && is_year(name)));
-        if self.has_header {
-            // A header can only be matched by names that it has once.
-            let all = names.clone();
-            let is_repeated = |name: &&str| all.iter().filter(|other| *other == name).count() > 1;
-            names.retain(|name| !name.is_empty());
-            self.repeated_name = names.iter().copied().find(is_repeated).map(str::to_owned);
-            names.retain(|name| !is_repeated(name));
-        } else {
-            let always_ends_empty =
-                rows.iter().all(|row| row.fields.last().is_some_and(String::is_empty));
-            names = vec![""; width - usize::from(always_ends_empty && width > 1)];
-            settings.skip_rows = Some(first.lines_before);
-        }
-        (self.delimiter, self.title_lines) = (delimiter, first.lines_before);
-        (settings.header, settings.delimiter) = (self.has_header, Some(Delimiter(delimiter)));
-        settings.columns = names
-            .iter()
-            .map(|name| Column::new(name, ColumnType::Text { max_chars: None }))
-            .collect();
-        self.columns = names
-            .iter()
-            .map(|name| SampleColumn { name: (*name).to_owned(), values: Vec::new() })
-            .collect();
-        Some(())
-    }
-
-    fn collect(&mut self, opened: Opened, settings: &Settings) -> io::Result<()> {
-        let Opened { mut records, layout, .. } = opened;
-        let positions = layout.positions(settings).unwrap_or_default();
-        let (mut bytes, mut keys) = (0, HashMap::new());
-        while let Some(record) =
-            records.read()?.filter(|_| self.records < MAX_RECORDS && bytes < MAX_BYTES)
-        {
-            let Some(text) = str::from_utf8(record.bytes)
-                .ok()
-                .filter(|_| record.flaw.is_none() && !record.is_blank())
-            else {
-                continue;
-            };
-            (self.records, bytes) = (self.records + 1, bytes + text.len());
-            if self.format == Format::Jsonl {
-                self.add_object(text, &mut keys);
-            } else if layout.check_fields(text, record.fields, settings.columns.len()).is_ok() {
-                for (column, position) in self.columns.iter_mut().zip(&positions) {
-                    let value = record.fields[*position].text(text, layout.dialect.quote);
-                    column
-                        .values
-                        .extend(Some(value.trim().to_owned()).filter(|value| !value.is_empty()));
+            let no_rows = || Error::Mismatch("it has no rows".into());
+            let table = table::find(rows, &mut settings).ok_or_else(no_rows)?;
+            counts.not_utf8 += u64::from(table.names.iter().any(|name| name.contains('\u{fffd}')));
+            places = values.join(&table.names);
+            let column = |place: &usize| {
+                let Field { name, occurrence, .. } = &values.fields[*place];
+                Column {
+                    occurrence: NonZero::new(occurrence + 1),
+                    ..Column::new(name, ColumnType::TEXT)
                 }
-            } else {
-                self.misfits += 1;
-            }
+            };
+            (settings.columns, notes) = (places.iter().map(column).collect(), table.notes);
+            settings.trailing_delimiter = Some(false);
         }
-        Ok(())
-    }
 
-    fn add_object(&mut self, record: &str, keys: &mut HashMap<String, usize>) {
-        for (key, value) in json::entries(record).unwrap_or_default() {
-            if !keys.contains_key(&*key) && self.columns.len() < MAX_COLUMNS {
-                keys.insert(key.to_string(), self.columns.len());
-                self.columns.push(SampleColumn { name: key.to_string(), values: Vec::new() });
-            }
-            if let Some(index) = keys.get(&*key).filter(|_| value != "null" && value != "\"\"") {
-                self.columns[*index].values.push(value.to_owned());
+        let Opened { mut records, layout, notes: found, .. } =
+            read::open(text(&settings)?, name, &settings)?;
+        notes.extend(
+            found
+                .into_iter()
+                .filter(|note| note.ends_with("(encoding)"))
+                .map(|note| format!("found {note}")),
+        );
+        while counts.records < limit
+            && let Some(record) = records.read()?
+        {
+            if !record.is_blank() {
+                counts.add(&record, &layout, &places, &mut values);
             }
         }
+        Ok(Sample { settings, values, notes, counts, ends_line: records.ends_line() })
     }
 }
 
-/// Whether the only commas in rows that were split at them are those of numbers such as `1.234,50`.
-fn are_decimals_under_one_name(rows: &[SampleRow]) -> bool {
-    let is_made_of = |text: &str, marks: &str| {
-        !text.is_empty() && text.chars().all(|it| it.is_ascii_digit() || marks.contains(it))
-    };
-    let is_decimal = |row: &SampleRow| matches!(&row.fields[..], [whole, fraction] if is_made_of(whole, "-.") && is_made_of(fraction, ""));
-    rows.first().is_some_and(|header| header.fields.len() == 1)
-        && rows.iter().any(is_decimal)
-        && rows.iter().all(|row| row.fields.len() == 1 || is_decimal(row))
+impl Values {
+    /// The place of each of a file's columns among those of all files.
+    fn join(&mut self, names: &[String]) -> Vec<usize> {
+        let mut known: HashMap<_, _> = (self.fields.iter().enumerate())
+            .map(|(place, field)| ((normalized(&field.name), field.occurrence), place))
+            .collect();
+        let mut seen = HashMap::<_, usize>::new();
+        let place = |(at, name): (usize, &String)| {
+            let occurrence =
+                *seen.entry(normalized(name)).and_modify(|count| *count += 1).or_default();
+            let place = *known.entry((normalized(name), occurrence)).or_insert_with(|| {
+                self.fields.push(Field { name: name.clone(), occurrence, ..Field::default() });
+                self.fields.len() - 1
+            });
+            self.fields[place].files += 1;
+            self.fields[place].is_last |= at + 1 == names.len();
+            place
+        };
+        names.iter().enumerate().map(place).collect()
+    }
 }
 
-/// A few damaged records do not make a UTF-8 file something else.
-fn is_another_encoding(text: &[u8]) -> bool {
-    let whole_lines = &text[..memchr::memrchr2(b'\n', b'\r', text).unwrap_or(text.len())];
-    let (mut invalid, mut beyond_ascii) = (0, 0);
-    for chunk in whole_lines.utf8_chunks() {
-        invalid += chunk.invalid().len();
-        beyond_ascii += chunk.valid().chars().filter(|it| !it.is_ascii()).count();
+impl Counts {
+    fn add(&mut self, record: &Record<'_>, layout: &Layout, places: &[usize], values: &mut Values) {
+        self.records += 1;
+        self.longest = self.longest.max(record.bytes.len());
+        let Ok(text) = str::from_utf8(record.bytes) else {
+            self.not_utf8 += 1;
+            return;
+        };
+        self.beyond_ascii += u64::from(!text.is_ascii());
+        if layout.is_json() {
+            match json::entries(text) {
+                Ok(entries) => self.has_keys_left_out |= !values.keys.add_record(entries),
+                Err(_) => self.malformed += 1,
+            }
+        } else if record.flaw.is_some() {
+            self.malformed += 1;
+        } else if layout.check_fields(text, record.fields, places.len()).is_err() {
+            self.misfits += 1;
+        } else {
+            for (field, place) in record.fields.iter().zip(places) {
+                let (column, value) =
+                    (&mut values.fields[*place], field.text(text, layout.dialect));
+                let (value, is_quoted) =
+                    (value.trim(), field.is_quoted(text, layout.dialect.quote));
+                self.quoted_fields += u64::from(is_quoted);
+                if value.is_empty() || NULL_WORDS.contains(&value) {
+                    *(if is_quoted {
+                        &mut column.has_quoted_null
+                    } else {
+                        &mut column.has_bare_null
+                    }) = true;
+                }
+                if !value.is_empty() {
+                    column.tally.add(value);
+                }
+            }
+        }
     }
-    invalid > beyond_ascii
 }

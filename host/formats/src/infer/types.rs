@@ -1,99 +1,102 @@
 //! A column's type, by trying the real casts on its values.
 
-use crate::cast::{Raw, Surroundings, cast};
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use super::tally::{Tally, is_held_by_a_double};
+use crate::cast::{Raw, Surroundings, Unkept, cast};
 use crate::column::{Column, ColumnType};
 use crate::json;
+use crate::read::NULL_WORDS;
 use crate::settings::Format;
 
-const NULL_WORDS: [&str; 12] =
-    ["\\N", "NULL", "null", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "-", "?"];
 /// Day first and month first, for each separator.
 const DAY_FORMATS: [[&str; 2]; 3] =
     [["%d/%m/%Y", "%m/%d/%Y"], ["%d.%m.%Y", "%m.%d.%Y"], ["%d-%m-%Y", "%m-%d-%Y"]];
-const TIME_FORMATS: [&str; 4] = ["", " %H:%M", " %H:%M:%S", " %I:%M %p"];
+const TIME_FORMATS: [&str; 5] = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"];
 /// Wide enough to ask "is it a number at all?".
-const ANY_DECIMAL: ColumnType = ColumnType::Decimal { precision: 60, scale: 30 };
+const ANY_DECIMAL: ColumnType = ColumnType::Decimal { precision: 1000, scale: 500 };
+/// With more places, numbers are measurements rather than amounts.
 const MAX_DECIMAL_SCALE: usize = 6;
+/// A spreadsheet shows a longer whole number with an exponent, and saves it so.
+const SPREADSHEET_DIGITS: usize = 11;
 
 pub(super) struct Guess {
     pub(super) column: Column,
-    /// Words among the values that may mean null.
+    /// Words among the values that mean null.
     pub(super) null_words: Vec<&'static str>,
     pub(super) remark: Option<String>,
 }
 
-impl Guess {
-    /// The column's further keys, as TOML.
-    pub(super) fn options(&self) -> String {
-        let Column { formats, decimal_separator, thousands_separator, .. } = &self.column;
-        let option = |key, value: Option<String>| {
-            value.map(|value| format!(", {key} = {value:?}")).unwrap_or_default()
-        };
-        option("format", formats.first().cloned())
-            + &option("decimal_separator", decimal_separator.map(String::from))
-            + &option("thousands_separator", thousands_separator.map(String::from))
-    }
-}
-
-pub(super) fn guess(values: &[String], format: Format, delimiter: u8) -> Guess {
-    let strings: Vec<_> = values
-        .iter()
-        .map(|value| json::string(value).filter(|_| format == Format::Jsonl))
-        .collect();
-    let raws = values.iter().zip(&strings).map(|(value, string)| match (string, format) {
-        (Some(string), _) => Raw::Text(string),
-        (None, Format::Jsonl) => Raw::Json(value),
-        (None, Format::Csv) => Raw::Text(value),
-    });
-    let (nulls, values): (Vec<Raw<'_>>, Vec<Raw<'_>>) =
-        raws.partition(|raw| NULL_WORDS.contains(&raw.as_str()));
+pub(super) fn guess(tally: &Tally, format: Format, delimiter: u8) -> Guess {
+    let value = |(text, count)| match json::string(text).filter(|_| format == Format::Jsonl) {
+        Some(text) => Value { text, is_json: false, count },
+        None => Value { text: text.into(), is_json: format == Format::Jsonl, count },
+    };
+    let (nulls, values): (Vec<_>, Vec<_>) =
+        tally.values().map(value).partition(|it| NULL_WORDS.contains(&&*it.text));
     let votes = Votes {
-        values: &values,
+        total: tally.others + values.iter().map(|it| it.count).sum::<u64>(),
         around: Surroundings { points_may_group: delimiter == b';', ..Surroundings::default() },
+        values,
     };
 
     // In JSON, a number that is written as a string is meant as one.
-    let may_be_number =
-        format == Format::Csv || votes.is_nearly_all(|raw| matches!(raw, Raw::Json(_)));
+    let may_be_number = format == Format::Csv || votes.is_nearly_all(votes.count(|it| it.is_json));
     let number = || may_be_number.then(|| votes.number())?;
-    let found =
-        votes.json().or_else(number).or_else(|| votes.other()).or_else(|| votes.spelled_time());
-    match found.unwrap_or(Err(None)) {
+    let found = votes.json(format).or_else(number).or_else(|| votes.flag());
+    let found = found.or_else(|| votes.other()).or_else(|| votes.spelled_time());
+    match found.unwrap_or_else(|| Err(votes.near_miss().filter(|_| format == Format::Csv))) {
         Ok(column) => {
-            let misfits = values.len() - votes.fitting(&column).count();
-            let null_words =
-                NULL_WORDS.into_iter().filter(|word| nulls.iter().any(|raw| raw.as_str() == *word));
-            let remark =
-                (misfits > 0).then(|| format!("{misfits} of {} values do not fit", values.len()));
-            Guess { column, null_words: null_words.collect(), remark }
+            let is_there = |word: &&str| nulls.iter().any(|it| it.text == *word);
+            let null_words = NULL_WORDS.into_iter().filter(is_there).collect();
+            Guess { remark: votes.remark(&column), column, null_words }
         }
-        Err(remark) => Guess {
-            column: plain(ColumnType::Text { max_chars: None }),
-            null_words: Vec::new(),
-            remark,
-        },
+        Err(remark) => Guess { column: plain(ColumnType::TEXT), null_words: Vec::new(), remark },
     }
 }
 
 /// A type, or why the column stays text. `None` leaves it to the next kind.
 type Verdict = Option<Result<Column, Option<String>>>;
 
+struct Value<'a> {
+    text: Cow<'a, str>,
+    is_json: bool,
+    count: u64,
+}
+
 struct Votes<'a> {
-    values: &'a [Raw<'a>],
+    values: Vec<Value<'a>>,
+    total: u64,
     around: Surroundings,
 }
 
+impl Value<'_> {
+    fn cast(&self, column: &Column, around: &Surroundings) -> Option<String> {
+        let raw = if self.is_json { Raw::Json(&self.text) } else { Raw::Text(&self.text) };
+        cast(raw, column, around, &mut String::new()).ok().map(str::to_owned)
+    }
+
+    fn has_exponent(&self) -> bool {
+        self.text.contains(['e', 'E'])
+    }
+}
+
 impl Votes<'_> {
-    fn json(&self) -> Verdict {
+    fn json(&self, format: Format) -> Verdict {
         let column = plain(ColumnType::Json);
-        (self.is_nearly_all(|raw| raw.as_str().starts_with(['{', '['])) && self.fits(&column))
-            .then_some(Ok(column))
+        let is_nested = |it: &Value<'_>| it.text.starts_with(['{', '[']) && self.takes(&column, it);
+        let is_json = match format {
+            Format::Jsonl => self.values.iter().any(|it| it.is_json && is_nested(it)),
+            Format::Csv => self.total > 0 && self.count(is_nested) == self.total,
+        };
+        is_json.then_some(Ok(column))
     }
 
     fn number(&self) -> Verdict {
-        let spelled = |decimal, thousands| Column {
-            decimal_separator: decimal,
-            thousands_separator: thousands,
+        let spelled = |(decimal_separator, thousands_separator)| Column {
+            decimal_separator,
+            thousands_separator,
             ..plain(ANY_DECIMAL)
         };
         let spellings = [
@@ -102,63 +105,60 @@ impl Votes<'_> {
             (None, Some(',')),
             (Some(','), Some('.')),
             (Some(','), Some(' ')),
-        ];
-        let spellings = spellings.map(|(decimal, thousands)| spelled(decimal, thousands));
-        let best = spellings
-            .iter()
-            .rev()
-            .filter(|it| self.fits(it))
-            .max_by_key(|it| self.fitting(it).count())?;
-        let numbers: Vec<String> = self.fitting(best).collect();
-        let reads_otherwise = |other: &Column| {
-            self.fitting(other).count() == numbers.len()
-                && !self.fitting(other).eq(numbers.iter().cloned())
-        };
+        ]
+        .map(spelled);
+        let counted = spellings.iter().rev().filter(|it| self.fits(it));
+        let best = counted.max_by_key(|it| self.fitting(it))?;
+        let read = |column| self.values.iter().map(move |it| it.cast(column, &self.around));
+        let reads_otherwise =
+            |other| self.fitting(other) == self.fitting(best) && !read(other).eq(read(best));
         let is_usual = best.decimal_separator.is_none()
             && best.thousands_separator.is_none()
             && !self.around.points_may_group;
         if !is_usual && spellings.iter().any(reads_otherwise) {
             return Some(Err(Some("numbers like 1,234 or 1.234: to type it, set decimal_separator and thousands_separator".into())));
         }
-        let is_code = |raw: &Raw<'_>| {
-            matches!(
-                raw.as_str().as_bytes(),
-                [b'0', b'0'..=b'9', ..] | [b'+', _, _, _, _, _, _, _, ..]
-            )
+        let is_code = |it: &Value<'_>| {
+            matches!(it.text.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', _, _, _, _, _, _, _, ..])
         };
         if self.values.iter().any(is_code) {
             return Some(Err(Some(
                 "codes: a number would lose their leading zeros or plus".into(),
             )));
+        } else if self.values.iter().any(|it| it.text.parse::<f64>().is_ok_and(f64::is_infinite)) {
+            return Some(Err(Some("numbers, but some are infinite".into())));
         }
+        let numbers: Vec<_> =
+            self.values.iter().zip(read(best)).filter_map(|(it, read)| Some((it, read?))).collect();
+        let column = Column { kind: exact_kind(&numbers), ..best.clone() };
+        // Such as 1.500, which a column of whole numbers takes to be ambiguous.
+        let decided =
+            Column { decimal_separator: column.decimal_separator.or(Some('.')), ..column.clone() };
+        let column = if self.fitting(&decided) > self.fitting(&column) { decided } else { column };
+        let rounded = || Some("long numbers, many of which a spreadsheet has rounded".into());
+        Some(if self.fits(&column) { Ok(column) } else { Err(rounded()) })
+    }
 
-        let typed = |kind| Column { kind, ..best.clone() };
-        let parts = || numbers.iter().map(|number| number.split_once('.').unwrap_or((number, "")));
-        let (digits, scale) = parts().fold((0, 0), |(digits, scale), (whole, fraction)| {
-            (whole.len().max(digits), fraction.len().max(scale))
-        });
-        let has_exponent = self
-            .values
-            .iter()
-            .any(|raw| raw.as_str().contains(['e', 'E']) && raw.as_str().parse::<f64>().is_ok());
-        Some(Ok(typed(match scale {
-            0 if digits <= 18 && !has_exponent => ColumnType::BigInt,
-            _ if has_exponent || (scale > MAX_DECIMAL_SCALE && digits <= 15) => ColumnType::Double,
-            _ => ColumnType::Decimal {
-                precision: (digits + scale + 4).max(18) as u32,
-                scale: scale as u32,
-            },
-        })))
+    /// A rare third answer is no mistake, and a column of `F` alone may well be of women.
+    fn flag(&self) -> Verdict {
+        let column = plain(ColumnType::Bool);
+        let has = |truth| {
+            self.values.iter().any(|it| it.cast(&column, &self.around).as_deref() == Some(truth))
+        };
+        let is_plain =
+            self.values.iter().all(|it| it.text.len() > 2) || (has("true") && has("false"));
+        (is_plain && self.total > 0 && self.fitting(&column) == self.total).then_some(Ok(column))
     }
 
     fn other(&self) -> Verdict {
-        use ColumnType::{Bool, Date, Timestamp, TimestampTz, Uuid};
-        // A string of digits is a code, though it may read as a date.
-        if self.is_nearly_all(|raw| raw.as_str().bytes().all(|byte| byte.is_ascii_digit())) {
+        use ColumnType::{Date, Timestamp, TimestampTz, Uuid};
+        // A string of digits is a code, though it may read as a date, and a hash is no UUID.
+        if self.is_nearly_all(self.count(|it| it.text.bytes().all(|byte| byte.is_ascii_hexdigit())))
+        {
             return None;
         }
-        let columns = [Bool, Uuid, Date, Timestamp, TimestampTz].map(plain).into_iter().rev();
-        columns.filter(|it| self.fits(it)).max_by_key(|it| self.fitting(it).count()).map(Ok)
+        let columns = [Uuid, Date, Timestamp, TimestampTz].map(plain).into_iter().rev();
+        columns.filter(|it| self.fits(it)).max_by_key(|it| self.fitting(it)).map(Ok)
     }
 
     fn spelled_time(&self) -> Verdict {
@@ -166,39 +166,118 @@ impl Votes<'_> {
             formats: vec![format!("{day}{time}")],
             ..plain(if time.is_empty() { ColumnType::Date } else { ColumnType::Timestamp })
         };
-        let orders = DAY_FORMATS
+        let mut orders = DAY_FORMATS
             .iter()
             .flat_map(|orders| TIME_FORMATS.map(|time| orders.map(|day| spelled(day, time))));
         let Some([day_first, month_first]) =
-            orders.into_iter().find(|both| both.iter().any(|it| self.fits(it)))
+            orders.find(|both| both.iter().any(|it| self.fits(it)))
         else {
-            return Some(spelled("%Y-%m", "")).filter(|months| self.fits(months)).map(Ok);
+            let advice =
+                "months: for each one's first day, set type = \"date\" and format = \"%Y-%m\"";
+            return self.fits(&spelled("%Y-%m", "")).then(|| Err(Some(advice.into())));
         };
-        Some(match self.fitting(&day_first).count().cmp(&self.fitting(&month_first).count()) {
-            std::cmp::Ordering::Greater => Ok(day_first),
-            std::cmp::Ordering::Less => Ok(month_first),
-            std::cmp::Ordering::Equal => Err(Some(format!(
+        Some(match self.fitting(&day_first).cmp(&self.fitting(&month_first)) {
+            Ordering::Greater => Ok(day_first),
+            Ordering::Less => Ok(month_first),
+            Ordering::Equal => Err(Some(format!(
                 "day or month first? Set type = \"{}\" and format = {:?} or {:?}",
                 day_first.kind, day_first.formats[0], month_first.formats[0]
             ))),
         })
     }
 
-    fn fitting<'a>(&'a self, column: &'a Column) -> impl Iterator<Item = String> + 'a {
-        self.values.iter().filter_map(|raw| {
-            cast(*raw, column, &self.around, &mut String::new()).ok().map(str::to_owned)
-        })
+    /// For a text column of which most values are something else.
+    fn near_miss(&self) -> Option<String> {
+        [(ANY_DECIMAL, "numbers"), (ColumnType::Timestamp, "dates")].into_iter().find_map(
+            |(kind, name)| {
+                let (fitting, total) = (self.fitting(&plain(kind)), self.total);
+                (2 * fitting > total && fitting < total).then(|| {
+                    format!("text, as {} of {total} values are no {name}", total - fitting)
+                })
+            },
+        )
+    }
+
+    fn remark(&self, column: &Column) -> Option<String> {
+        let (misfits, total) = (self.total - self.fitting(column), self.total);
+        let unkept = Unkept { nanoseconds: Some(""), ..Unkept::default() };
+        let coarse = Surroundings { unkept, ..self.around };
+        let is_instant = |digits| {
+            let in_this_age =
+                |it: &Value<'_>| it.text.len() == digits && it.text.starts_with(['1', '2']);
+            column.kind == ColumnType::BigInt && self.count(in_this_age) == total
+        };
+        let mut units = [(10, "epoch_s"), (13, "epoch_ms"), (16, "epoch_us")].into_iter();
+        if column.kind == ColumnType::Json {
+            None
+        } else if misfits > 0 {
+            Some(format!("{misfits} of {total} values do not fit, and will be error rows"))
+        } else if column.kind.is_time()
+            && self.values.iter().any(|it| it.cast(column, &coarse).is_none())
+        {
+            Some("finer than PostgreSQL keeps: for that, add cut_to = \"microseconds\"".into())
+        } else {
+            let (_, unit) = units.find(|(digits, _)| is_instant(*digits))?;
+            Some(format!("if these are times, set type = \"timestamptz\" and format = \"{unit}\""))
+        }
+    }
+
+    fn takes(&self, column: &Column, value: &Value<'_>) -> bool {
+        value.cast(column, &self.around).is_some()
+    }
+
+    fn count(&self, holds: impl Fn(&Value<'_>) -> bool) -> u64 {
+        self.values.iter().filter(|it| holds(it)).map(|it| it.count).sum()
+    }
+
+    fn fitting(&self, column: &Column) -> u64 {
+        self.count(|it| self.takes(column, it))
     }
 
     fn fits(&self, column: &Column) -> bool {
-        self.is_nearly_all(|raw| cast(*raw, column, &self.around, &mut String::new()).is_ok())
+        let mut left = self.values.iter().map(|it| it.count).sum::<u64>();
+        self.is_nearly_all(left)
+            && self.values.iter().filter(|it| !self.takes(column, it)).all(|misfit| {
+                left -= misfit.count;
+                self.is_nearly_all(left)
+            })
     }
 
-    /// A few bad values are what the error table is for: one in ten, or more of a small sample.
-    fn is_nearly_all(&self, holds: impl Fn(&Raw<'_>) -> bool) -> bool {
-        let allowed = (self.values.len() / 10).max((self.values.len() / 3).min(3));
-        !self.values.is_empty()
-            && self.values.iter().filter(|raw| !holds(raw)).nth(allowed).is_none()
+    /// A few bad values are what the error table is for, and more than one in a hundred are data.
+    fn is_nearly_all(&self, count: u64) -> bool {
+        count > 0 && self.total - count <= self.total / 100
+    }
+}
+
+/// A type that rounds none of these numbers, each with its canonical text.
+fn exact_kind(numbers: &[(&Value<'_>, String)]) -> ColumnType {
+    let size = |with_exponents: bool| {
+        let chosen = numbers.iter().filter(|(it, _)| with_exponents || !it.has_exponent());
+        chosen.fold((0, 0), |(digits, scale), (_, text)| {
+            let (whole, fraction) = text
+                .trim_start_matches('-')
+                .split_once('.')
+                .unwrap_or((text.trim_start_matches('-'), ""));
+            (whole.len().max(digits), fraction.len().max(scale))
+        })
+    };
+    let has_exponent = numbers.iter().any(|(it, _)| it.has_exponent());
+    let are_floats = numbers.iter().all(|(_, text)| is_held_by_a_double(text));
+    match (size(false), size(true)) {
+        // The column refuses the ones with an exponent.
+        ((digits, 0), _)
+            if has_exponent && digits > SPREADSHEET_DIGITS && (!are_floats || digits > 15) =>
+        {
+            ColumnType::BigInt
+        }
+        (_, (..=18, 0)) if !has_exponent => ColumnType::BigInt,
+        (_, (_, scale)) if are_floats && (has_exponent || scale > MAX_DECIMAL_SCALE) => {
+            ColumnType::Double
+        }
+        (_, (digits, scale)) => ColumnType::Decimal {
+            precision: (digits + scale + 4).clamp(18, 1000) as u32,
+            scale: scale as u32,
+        },
     }
 }
 

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use super::foreign::{refuse_foreign, refuse_other_text};
 use super::input::Input;
-use super::layout::{Layout, nearest, normalized, unused};
+use super::layout::{Layout, nearest, normalized};
 use super::records::Records;
-use super::sample::{DELIMITERS, SAMPLE_ROWS, SampleRow, sample_rows};
+use super::sample::{DELIMITERS, SAMPLE_ROWS, SampleRow, is_data, labels_over, sample_rows};
 use super::split::Dialect;
+use crate::column::{Column, ColumnType};
 use crate::error::{Error, Result};
 use crate::json;
 use crate::settings::{Format, LineEnding, Settings, Trim};
@@ -22,6 +23,8 @@ pub struct Opened {
     pub layout: Layout,
     /// What was detected, each with the key that overrides it.
     pub notes: Vec<String>,
+    /// The line of the first record, if that looks like a header too.
+    pub second_header: Option<u64>,
 }
 
 /// Detects the layout of the file called `name`, and reads up to its first record.
@@ -47,7 +50,8 @@ pub fn open(input: Input, name: &str, settings: &Settings) -> Result<Opened> {
     }
     let hint = separator_hint(sample).filter(|_| layout.format == Format::Csv);
     records.dialect = layout.dialect;
-    records.skip_lines(settings.skip_rows.unwrap_or(0).max(hint.is_some().into()))?;
+    let skipped = settings.skip_rows.unwrap_or(0).max(hint.is_some().into());
+    records.skip_lines(skipped)?;
     if hint.is_some() {
         notes.push("Excel's sep= line (delimiter)".into());
     }
@@ -62,13 +66,22 @@ pub fn open(input: Input, name: &str, settings: &Settings) -> Result<Opened> {
     }
     let delimiters =
         settings.delimiter.map(|it| it.0).or(hint).map_or(DELIMITERS.to_vec(), |only| vec![only]);
-    let mut csv =
-        Detection { sample, at_end, delimiters, settings, layout: &mut layout, notes: &mut notes };
+    let (layout_so_far, second_header) = (&mut layout, None);
+    let mut csv = Detection {
+        sample,
+        at_end,
+        delimiters,
+        settings,
+        layout: layout_so_far,
+        notes: &mut notes,
+        second_header,
+    };
     let header_lines = match (csv.layout.format, settings.header) {
-        (Format::Jsonl, _) => csv.note_absent_keys(),
+        (Format::Jsonl, _) => csv.note_absent_keys().map_err(Error::Mismatch)?,
         (Format::Csv, true) => csv.find_header().map_err(Error::Mismatch)?,
         (Format::Csv, false) => csv.find_delimiter(),
     };
+    let second_header = csv.second_header.map(|lines_before| skipped + lines_before + 1);
     if layout.dialect.delimiter != b',' && settings.delimiter.is_none() {
         notes
             .push(format!("{:?} between fields (delimiter)", char::from(layout.dialect.delimiter)));
@@ -78,7 +91,7 @@ pub fn open(input: Input, name: &str, settings: &Settings) -> Result<Opened> {
     }
     records.skip_lines(header_lines)?;
     records.follow(&layout, settings);
-    Ok(Opened { records, layout, notes })
+    Ok(Opened { records, layout, notes, second_header })
 }
 
 /// The beginning of a text, before anything is known of it.
@@ -105,6 +118,8 @@ struct Detection<'a> {
     settings: &'a Settings,
     layout: &'a mut Layout,
     notes: &'a mut Vec<String>,
+    /// How many lines stand before it.
+    second_header: Option<u64>,
 }
 
 /// Each returns how many lines stand before the first record.
@@ -115,8 +130,7 @@ impl Detection<'_> {
 
     /// The declared names are the surest sign of the header, and of its delimiter.
     fn find_header(&mut self) -> std::result::Result<u64, String> {
-        let wanted: HashSet<String> =
-            self.settings.columns.iter().map(|it| normalized(it.source_name())).collect();
+        let wanted = declared_names(self.settings);
         let searched = if self.settings.skip_rows.is_some() { 1 } else { SAMPLE_ROWS };
         let candidates = self.delimiters.iter().flat_map(|&delimiter| {
             self.rows(delimiter).into_iter().take(searched).map(move |row| (delimiter, row))
@@ -147,8 +161,8 @@ impl Detection<'_> {
         let first = self.rows(delimiter).into_iter().take(searched).find(is_header_too);
         let SampleRow { fields: mut header, lines_before, lines_through } = first.unwrap_or(row);
         // One name shows no delimiter, and where numbers have commas, files have semicolons.
-        let has_decimal_commas =
-            self.settings.columns.iter().all(|it| it.decimal_separator == Some(','));
+        let mut read = self.settings.columns.iter().filter(|it| it.fill.is_none());
+        let has_decimal_commas = read.all(|it| it.decimal_separator == Some(','));
         let is_free = header.len() == 1 && self.delimiters.len() > 1;
         self.layout.dialect.delimiter =
             if is_free && has_decimal_commas { b';' } else { delimiter };
@@ -169,23 +183,27 @@ impl Detection<'_> {
         if lines_before > 0 {
             self.notes.push(format!("the header after {lines_before} other line(s) (skip_rows)"));
         }
-        self.layout.header = Some(header.clone());
-        let extra: Vec<&str> = unused(&header, &self.layout.positions(self.settings)?).collect();
-        if !extra.is_empty() {
-            let (names, more) = (
-                extra[..extra.len().min(5)].join("`, `"),
-                if extra.len() > 5 { " and more" } else { "" },
-            );
-            self.notes.push(format!(
-                "columns that are not loaded: `{names}`{more} (ignore_extra_columns)"
-            ));
+        self.layout.header = Some(header);
+        self.layout.positions(self.settings)?;
+
+        let mut below = self.rows(delimiter);
+        below.retain(|row| row.lines_before >= lines_through);
+        let (passed_over, records) =
+            below.split_at(below.len().min(self.settings.header_rows.get() - 1));
+        let has_types = self.settings.columns.iter().any(|it| it.kind != ColumnType::TEXT);
+        if let [first, body @ ..] = records
+            && !first.fields.iter().any(|field| is_data(field))
+            && (labels_over(first, body) > 0
+                || (body.is_empty() && has_types && first.fields.len() > 1))
+        {
+            self.second_header = Some(first.lines_before);
         }
-        Ok(lines_through)
+        Ok(passed_over.last().map_or(lines_through, |row| row.lines_through))
     }
 
     /// Without a header, the delimiter that gives most rows the declared number of fields.
     fn find_delimiter(&mut self) -> u64 {
-        let columns = self.settings.columns.len();
+        let columns = self.settings.fields();
         let trailing =
             self.settings.trailing_delimiter.map_or(vec![false, true], |only| vec![only]);
         let mut best = 0;
@@ -208,24 +226,34 @@ impl Detection<'_> {
     }
 
     /// A key that no record has is more likely a typing mistake than a column of nulls.
-    fn note_absent_keys(&mut self) -> u64 {
+    fn note_absent_keys(&mut self) -> std::result::Result<u64, String> {
         let text = String::from_utf8_lossy(self.sample);
-        let objects =
-            text.split(['\n', '\r']).take(SAMPLE_ROWS).filter_map(|line| json::entries(line).ok());
-        let keys: HashSet<String> = objects.flatten().map(|(key, _)| normalized(&key)).collect();
-        let declared: HashSet<String> =
-            self.settings.columns.iter().map(|it| normalized(it.source_name())).collect();
-        let others: Vec<String> = keys.difference(&declared).cloned().collect();
-        for name in self.settings.columns.iter().map(|column| column.source_name()) {
-            if let Some(nearest) =
-                nearest(name, &others).filter(|_| !keys.contains(&normalized(name)))
-            {
-                self.notes
-                    .push(format!("no key `{name}` in the first records, but `{nearest}` (from)"));
+        let lines = text.split(['\n', '\r']).take(SAMPLE_ROWS);
+        let objects: Vec<_> = lines.filter_map(|line| json::entries(line).ok()).collect();
+        let keys: HashSet<String> =
+            objects.iter().flatten().map(|(key, _)| normalized(key)).collect();
+        let others: Vec<String> =
+            keys.difference(&declared_names(self.settings)).cloned().collect();
+        for column in self.settings.columns.iter().filter(|column| column.paths.is_empty()) {
+            let names = column.source_names();
+            let is_absent = !names.iter().any(|name| keys.contains(&normalized(name)));
+            for name in names.iter().filter(|_| is_absent) {
+                objects.iter().find_map(|it| json::meant_as_path(it, name)).map_or(Ok(()), Err)?;
+                if let Some(nearest) = nearest(name, &others).filter(|_| !column.optional) {
+                    let note =
+                        format!("no key `{name}` in the first records, but `{nearest}` (from)");
+                    self.notes.push(note);
+                }
             }
         }
-        0
+        Ok(0)
     }
+}
+
+/// A field without a name is no sign of a header.
+fn declared_names(settings: &Settings) -> HashSet<String> {
+    let names = settings.columns.iter().flat_map(Column::source_names);
+    names.map(|name| normalized(name)).filter(|name| !name.is_empty()).collect()
 }
 
 /// Whether these few lines leave nothing to detect, so that a slow pipe need not be waited for.
@@ -235,7 +263,10 @@ fn is_plain_already(text: &[u8], format: Format, settings: &Settings) -> bool {
     match (format, settings.header) {
         (Format::Jsonl, _) => lines.lines().any(|line| json::entries(line).is_ok()),
         (Format::Csv, true) => {
-            settings.columns.iter().all(|it| lines.contains(&normalized(it.source_name())))
+            let is_there = |name: &String| lines.contains(&normalized(name));
+            let mut needed = settings.columns.iter().filter(|it| !it.optional && it.fill.is_none());
+            lines.lines().count() >= settings.header_rows.get()
+                && needed.all(|column| column.source_names().iter().any(is_there))
         }
         (Format::Csv, false) => settings.delimiter.is_some(),
     }

@@ -1,8 +1,11 @@
 //! All that it takes to read one of a file's records by itself.
 
+use std::collections::{HashMap, HashSet};
+
 use serde::{Deserialize, Serialize};
 
 use super::split::{Dialect, Field};
+use crate::column::Column;
 use crate::rejection::Rejection;
 use crate::settings::{Format, Settings, Trim};
 
@@ -27,6 +30,11 @@ pub(crate) fn normalized(name: &str) -> String {
 }
 
 impl Layout {
+    /// Whether a record shows by itself that it is whole, as a JSON object does.
+    pub fn is_json(&self) -> bool {
+        self.format == Format::Jsonl
+    }
+
     /// That of a stream's messages.
     pub fn of_messages(settings: &Settings) -> Layout {
         Layout::declared(settings, Format::Jsonl)
@@ -44,7 +52,11 @@ impl Layout {
             header: self.header.filter(|_| settings.header),
             trailing_delimiter: settings.trailing_delimiter.unwrap_or(self.trailing_delimiter),
             trim: settings.trim.unwrap_or(self.trim),
-            dialect: Dialect { quote: settings.quote.0.and(self.dialect.quote), ..self.dialect },
+            dialect: Dialect {
+                quote: settings.quote.0.and(self.dialect.quote),
+                escape: self.dialect.escape.or(settings.escape.0),
+                ..self.dialect
+            },
             ..self
         }
     }
@@ -56,6 +68,7 @@ impl Layout {
             dialect: Dialect {
                 delimiter: settings.delimiter.map_or(b',', |it| it.0),
                 quote: settings.quote.0,
+                escape: settings.escape.0,
                 cr: false,
             },
             header: None,
@@ -69,37 +82,63 @@ impl Layout {
         self.header.as_ref().map_or(columns, Vec::len) + usize::from(self.trailing_delimiter)
     }
 
-    /// The field that each declared column comes from.
-    pub(crate) fn positions(&self, settings: &Settings) -> Result<Vec<usize>, String> {
-        let Some(header) = &self.header else { return Ok((0..settings.columns.len()).collect()) };
-        let mut by_name = std::collections::HashMap::<String, Vec<usize>>::new();
+    /// The field that each declared column comes from, unless it is filled, or optional and missing.
+    pub(crate) fn positions(&self, settings: &Settings) -> Result<Vec<Option<usize>>, String> {
+        let columns = settings.columns.iter();
+        let nested = columns.clone().find(|it| !it.paths.is_empty() && it.from.is_empty());
+        if let Some(Column { name, .. }) = nested.filter(|_| self.format == Format::Csv) {
+            return Err(format!("this is read as CSV, and `{name}` has a path, which is for JSON"));
+        }
+        let Some(header) = &self.header else {
+            let mut in_order = 0..;
+            return Ok(columns.map(|it| it.fill.is_none().then(|| in_order.next())?).collect());
+        };
+        let mut by_name = HashMap::<String, Vec<usize>>::new();
         for (position, name) in header.iter().enumerate() {
             by_name.entry(normalized(name)).or_default().push(position);
         }
-        let position = |wanted: &str| {
-            let candidates =
-                by_name.get(&normalized(wanted)).ok_or_else(|| missing(wanted, header))?;
+        let position = |column: &Column| {
+            let known = |name| Some((name, by_name.get(&normalized(name))?));
+            let found = column.source_names().iter().map(String::as_str).find_map(known);
+            let Some((wanted, candidates)) = found else { return Ok(None) };
             let exact: Vec<usize> =
                 candidates.iter().copied().filter(|it| header[*it].trim() == wanted).collect();
-            match (&candidates[..], &exact[..]) {
-                ([only], _) | (_, [only]) => Ok(*only),
+            match (column.occurrence, &candidates[..], &exact[..]) {
+                (Some(which), ..) => Ok(candidates.get(which.get() - 1).copied()),
+                (_, [only], _) | (_, _, [only]) => Ok(Some(*only)),
                 _ => Err(format!(
-                    "the header has `{wanted}` twice; rename one, or set header = false and skip_rows = 1"
+                    "the header has `{wanted}` twice; choose one with the column's occurrence = 1 or 2"
                 )),
             }
         };
-        let positions: Vec<usize> = settings
-            .columns
-            .iter()
-            .map(|it| position(it.source_name()))
-            .collect::<Result<_, _>>()?;
-        let extra = unused(header, &positions).next();
+        let positions = columns.clone().map(position).collect::<Result<Vec<_>, _>>()?;
+        let is_needed = |column: &Column| !column.optional && column.fill.is_none();
+        if let Some((column, _)) =
+            columns.zip(&positions).find(|(it, at)| at.is_none() && is_needed(it))
+        {
+            let free: Vec<_> =
+                self.unknown(settings, &positions).map(|it| it.1.to_owned()).collect();
+            return Err(missing(column, header, &free));
+        }
+        let extra = self.unknown(settings, &positions).next();
         match extra {
-            Some(extra) if !settings.ignore_extra_columns => Err(format!(
+            Some((_, extra)) if !settings.ignore_extra_columns => Err(format!(
                 "the header has `{extra}`, which is not declared, and ignore_extra_columns is false"
             )),
             _ => Ok(positions),
         }
+    }
+
+    /// The header's fields that no column takes, and that the settings do not say to ignore.
+    pub(crate) fn unknown(
+        &self,
+        settings: &Settings,
+        positions: &[Option<usize>],
+    ) -> impl Iterator<Item = (usize, &str)> + use<'_> {
+        let used: HashSet<usize> = positions.iter().flatten().copied().collect();
+        let ignored: HashSet<_> = settings.ignore_columns.iter().map(|it| normalized(it)).collect();
+        let names = self.header.iter().flatten().map(|name| name.trim()).enumerate();
+        names.filter(move |(at, name)| !used.contains(at) && !ignored.contains(&normalized(name)))
     }
 
     #[inline]
@@ -129,7 +168,7 @@ impl Layout {
         }
         let repeats = |header: &Vec<String>| {
             let same = |(name, field): (&String, &Field)| {
-                field.text(record, self.dialect.quote).trim_start_matches('\u{feff}') == name
+                field.text(record, self.dialect).trim_start_matches('\u{feff}') == name
             };
             header.len() > 1 && header.iter().zip(fields).rev().all(same)
         };
@@ -143,20 +182,8 @@ impl Layout {
     }
 }
 
-pub(super) fn unused<'a>(
-    header: &'a [String],
-    positions: &[usize],
-) -> impl Iterator<Item = &'a str> {
-    let used: std::collections::HashSet<usize> = positions.iter().copied().collect();
-    header
-        .iter()
-        .enumerate()
-        .filter(move |(position, _)| !used.contains(position))
-        .map(|(_, name)| name.trim())
-}
-
 /// The name among `names` that is most like `wanted`, if any is like it.
-pub(super) fn nearest<'a>(wanted: &str, names: &'a [String]) -> Option<&'a str> {
+pub(crate) fn nearest<'a>(wanted: &str, names: &'a [String]) -> Option<&'a str> {
     let wanted = normalized(wanted);
     let likeness =
         |name: &&String| (strsim::jaro_winkler(&wanted, &normalized(name)) * 100.0) as u32;
@@ -168,19 +195,27 @@ pub(super) fn nearest<'a>(wanted: &str, names: &'a [String]) -> Option<&'a str> 
         .map(|name| name.trim())
 }
 
-fn missing(wanted: &str, header: &[String]) -> String {
-    let advice = match nearest(wanted, header) {
+/// `free` are the header's names that no column uses.
+fn missing(column: &Column, header: &[String], free: &[String]) -> String {
+    let names = column.source_names();
+    let advice = match names.iter().find_map(|name| nearest(name, free)) {
         _ if header.iter().any(|name| name.contains('\u{fffd}')) => {
             "it is not UTF-8, so set the file's encoding, such as encoding = \"windows-1252\""
                 .to_owned()
         }
         Some(nearest) => {
-            format!("the nearest is `{nearest}`, which from = {nearest:?} would choose")
+            let all: Vec<&str> = names.iter().map(String::as_str).chain([nearest]).collect();
+            format!("the nearest is `{nearest}`, which from = {all:?} would choose")
+        }
+        None if free.len() < header.len() => {
+            "if some files lack it, give the column optional = true, and if it has another name \
+             here, add that to its from"
+                .to_owned()
         }
         None => format!(
             "it has {} fields; check `from`, `delimiter` and `skip_rows`, or set header = false",
             header.len()
         ),
     };
-    format!("the header has no column `{wanted}`; {advice}")
+    format!("the header has no column `{}`; {advice}", names.join("` or `"))
 }

@@ -19,10 +19,10 @@ pub(crate) use detect::{format_of, start_of};
 pub use held::HeldRecords;
 pub use input::Input;
 pub use layout::Layout;
-pub(crate) use layout::normalized;
+pub(crate) use layout::{nearest, normalized};
 pub(crate) use records::Flaw;
 #[cfg(any(test, fuzzing))]
 pub use records::check_reads_agree;
 pub use records::{Record, Records, Whole};
-pub(crate) use sample::{DELIMITERS, SampleRow, sample_rows};
-pub(crate) use split::{Dialect, Field, split_one};
+pub(crate) use sample::{DELIMITERS, NULL_WORDS, SampleRow, is_data, labels_over, sample_rows};
+pub(crate) use split::{Dialect, Field, malformed, split_one};

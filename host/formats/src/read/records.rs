@@ -29,6 +29,7 @@ pub struct Records {
     /// For CSV, how many fields a record has.
     width: Option<usize>,
     max_record: usize,
+    ends_line: bool,
     fields: Vec<Field>,
     oversized: Vec<u8>,
 }
@@ -85,9 +86,10 @@ impl Records {
             unread: 0..0,
             at_end: false,
             line: 1,
-            dialect: Dialect { delimiter: b',', quote: None, cr: false },
+            dialect: Dialect { delimiter: b',', quote: None, escape: None, cr: false },
             width: None,
             max_record,
+            ends_line: true,
             fields: Vec::new(),
             oversized: Vec::new(),
         }
@@ -110,7 +112,7 @@ impl Records {
 
     pub(super) fn follow(&mut self, layout: &Layout, settings: &Settings) {
         self.dialect = layout.dialect;
-        self.width = (layout.format == Format::Csv).then(|| layout.width(settings.columns.len()));
+        self.width = (layout.format == Format::Csv).then(|| layout.width(settings.fields()));
     }
 
     /// The unread text, after reading until `enough` says so or the text ends; and whether it ended.
@@ -131,6 +133,11 @@ impl Records {
     /// Whether the next record may have to wait for the input.
     pub fn is_drained(&self) -> bool {
         !self.at_end && self.dialect.find_break(&self.buffer[self.unread.clone()]).is_none()
+    }
+
+    /// Whether the last record that was read had a line break after it.
+    pub fn ends_line(&self) -> bool {
+        self.ends_line
     }
 
     /// The next record, or `None` at the end.
@@ -154,6 +161,7 @@ impl Records {
         };
         let (bytes, line) = (&self.buffer[self.unread.start..][..end], self.line);
         self.unread.start += next;
+        self.ends_line = next > end;
         self.line += 1;
         if self.width.is_some() && self.dialect.find_break(bytes).is_some() {
             self.line += self.dialect.count_breaks(bytes);
@@ -220,8 +228,8 @@ impl Records {
         let quote =
             dialect.quote.filter(|_| self.width.is_some() && dialect.find_break(window).is_some());
         self.oversized = window[..window.len().min(KEPT_OF_OVERSIZED)].to_vec();
-        let mut quotes =
-            QuoteTracker { dialect: Dialect { quote, ..dialect }, open: false, may_open: true };
+        let dialect = Dialect { quote, ..dialect };
+        let mut quotes = QuoteTracker { dialect, open: false, may_open: true, is_escaped: false };
         let (mut len, mut sha256) = (0, Sha256::new());
         loop {
             let unread = &self.buffer[self.unread.clone()];
@@ -238,6 +246,7 @@ impl Records {
             self.unread.start += next;
             self.line += u64::from(ended);
             if is_over {
+                self.ends_line = next > end;
                 break;
             } else if !ended {
                 self.fill()?;
@@ -275,13 +284,15 @@ struct QuoteTracker {
     open: bool,
     /// At a field's start, or just after a closing quote, where another makes it a doubled one.
     may_open: bool,
+    is_escaped: bool,
 }
 
 impl QuoteTracker {
     fn feed(&mut self, bytes: &[u8]) {
         let Some(quote) = self.dialect.quote else { return };
         for &byte in bytes {
-            let toggles = byte == quote && (self.open || self.may_open);
+            let toggles = byte == quote && !self.is_escaped && (self.open || self.may_open);
+            self.is_escaped = !self.is_escaped && Some(byte) == self.dialect.escape;
             self.open ^= toggles;
             self.may_open =
                 toggles || byte == self.dialect.delimiter || (self.may_open && byte == b' ');
@@ -307,7 +318,9 @@ pub fn check_reads_agree(bytes: &[u8]) {
             Box::new(Trickle(io::Cursor::new(text.to_vec()), read_size)),
             usize::from(*limit) + 1,
         );
-        records.dialect = Dialect { delimiter: b',', quote: Some(b'"'), cr: options & 1 == 1 };
+        let escape = (options & 8 != 0).then_some(b'\\');
+        records.dialect =
+            Dialect { delimiter: b',', quote: Some(b'"'), escape, cr: options & 1 == 1 };
         records.width = Some(usize::from(options >> 1 & 3)).filter(|width| *width > 0);
         let mut all = Vec::new();
         while let Some(Record { bytes, line, fields, flaw }) =
@@ -361,7 +374,7 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 1000, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn where_a_read_ends_changes_nothing(options: u8, limit in 0..30u8, text in "[a ,\"\r\n]{0,60}") {
+        fn where_a_read_ends_changes_nothing(options: u8, limit in 0..30u8, text in "[a ,\"\r\n\\\\]{0,60}") {
             check_reads_agree(&[&[options, limit], text.as_bytes()].concat());
         }
     }

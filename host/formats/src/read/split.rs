@@ -15,6 +15,9 @@ const AFTER_QUOTE: &str = "text follows a closing quote; write a quote within qu
 pub(crate) struct Dialect {
     pub(crate) delimiter: u8,
     pub(crate) quote: Option<u8>,
+    /// Makes the next character plain text, as in MySQL's exports.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) escape: Option<u8>,
     /// Whether a CR alone ends a line.
     pub(crate) cr: bool,
 }
@@ -24,7 +27,8 @@ pub(crate) struct Dialect {
 pub(crate) struct Field {
     start: usize,
     end: usize,
-    pub(crate) has_doubled_quotes: bool,
+    /// Doubled quotes count too.
+    pub(crate) has_escapes: bool,
 }
 
 impl Field {
@@ -35,11 +39,12 @@ impl Field {
     }
 
     #[inline]
-    pub(crate) fn text(self, record: &str, quote: Option<u8>) -> Cow<'_, str> {
+    pub(crate) fn text(self, record: &str, dialect: Dialect) -> Cow<'_, str> {
         let text = self.as_written(record);
-        match quote.filter(|_| self.has_doubled_quotes) {
-            Some(quote) => undoubled(text, quote).into(),
-            None => text.into(),
+        if self.has_escapes {
+            self.unescaped(text, record.as_bytes(), dialect).into()
+        } else {
+            text.into()
         }
     }
 
@@ -52,22 +57,46 @@ impl Field {
         self.start - quotes..self.end + quotes
     }
 
-    pub(super) fn lossy(self, record: &[u8], quote: Option<u8>) -> String {
+    pub(super) fn lossy(self, record: &[u8], dialect: Dialect) -> String {
         let text = String::from_utf8_lossy(&record[self.start..self.end]);
-        quote
-            .filter(|_| self.has_doubled_quotes)
-            .map_or_else(|| text.to_string(), |quote| undoubled(&text, quote))
+        if self.has_escapes { self.unescaped(&text, record, dialect) } else { text.into_owned() }
+    }
+
+    /// `\N` stays as it is, for the null words to find.
+    fn unescaped(
+        self,
+        text: &str,
+        record: &[u8],
+        Dialect { quote, escape, .. }: Dialect,
+    ) -> String {
+        let quote = quote.filter(|quote| record[..self.start].ends_with(&[*quote])).map(char::from);
+        let (mut plain, mut chars) = (String::with_capacity(text.len()), text.chars());
+        while let Some(next) = chars.next() {
+            plain.push(match next {
+                _ if Some(next) == quote => chars.next().unwrap_or(next),
+                _ if Some(next) != escape.map(char::from)
+                    || chars.as_str() == "N" && text.len() == 2 =>
+                {
+                    next
+                }
+                _ => match chars.next().unwrap_or(next) {
+                    '0' => '\0',
+                    'b' => '\x08',
+                    'n' => '\n',
+                    'r' => '\r',
+                    't' => '\t',
+                    'Z' => '\x1A',
+                    other => other,
+                },
+            });
+        }
+        plain
     }
 
     #[inline]
     pub(super) fn is_blank(self, record: &[u8]) -> bool {
         record[self.start..self.end].iter().all(|byte| matches!(byte, b' ' | b'\t'))
     }
-}
-
-fn undoubled(text: &str, quote: u8) -> String {
-    let quote = char::from(quote).to_string();
-    text.replace(&quote.repeat(2), &quote)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -132,7 +161,7 @@ impl Dialect {
         loop {
             let opening = at + self.padding(&bytes[at..end]);
             if opening < end && Some(bytes[opening]) == self.quote {
-                let field = match quoted(bytes, opening) {
+                let field = match quoted(bytes, opening, self.escape) {
                     Some(field) => field,
                     None if at_end => return Split::Malformed(UNCLOSED),
                     None => return Split::Incomplete,
@@ -152,9 +181,27 @@ impl Dialect {
                 } else if end > first_end && fields.len() > max_fields {
                     return Split::Malformed(UNCLOSED);
                 }
+            } else if let Some(escape) = self.escape {
+                let mut field = Field { start: at, end: at, has_escapes: false };
+                while at < end && bytes[at] != self.delimiter {
+                    let is_escape = bytes[at] == escape;
+                    field.has_escapes |= is_escape;
+                    if is_escape && at + 1 == end && next > end {
+                        // The line break is a part of the value.
+                        let Split::Record { end: rest, next: after } =
+                            self.line(&bytes[next..], at_end)
+                        else {
+                            return Split::Incomplete;
+                        };
+                        (at, end, next) = (next, next + rest, next + after);
+                    } else {
+                        at = end.min(at + 1 + usize::from(is_escape));
+                    }
+                }
+                fields.push(Field { end: at, ..field });
             } else {
                 let len = field_len(&bytes[at..], self.delimiter, end - at);
-                fields.push(Field { start: at, end: at + len, has_doubled_quotes: false });
+                fields.push(Field { start: at, end: at + len, has_escapes: false });
                 at += len;
             }
             if at == end {
@@ -188,16 +235,23 @@ fn field_len(bytes: &[u8], delimiter: u8, max: usize) -> usize {
     (len..max).find(|at| bytes[*at] == delimiter).unwrap_or(max)
 }
 
-fn quoted(bytes: &[u8], opening: usize) -> Option<Field> {
+fn quoted(bytes: &[u8], opening: usize, escape: Option<u8>) -> Option<Field> {
     let (quote, start) = (bytes[opening], opening + 1);
     let mut from = start;
     loop {
-        let end = from + memchr::memchr(quote, &bytes[from..])?;
-        if bytes.get(end + 1) != Some(&quote) {
-            return Some(Field { start, end, has_doubled_quotes: from > start });
+        let end = from + memchr::memchr2(quote, escape.unwrap_or(quote), bytes.get(from..)?)?;
+        if bytes[end] == quote && bytes.get(end + 1) != Some(&quote) {
+            return Some(Field { start, end, has_escapes: from > start });
         }
         from = end + 2;
     }
+}
+
+#[cold]
+pub(crate) fn malformed(why: &str, record: &[u8], dialect: Dialect) -> Rejection {
+    let may_escape = dialect.escape.is_none() && memchr::memmem::find(record, b"\\\"").is_some();
+    let hint = if may_escape { "; if \\\" stands for a quote, set escape = '\\'" } else { "" };
+    Rejection::new("parse.syntax", format!("{why}{hint}"))
 }
 
 /// The fields of bytes that are one whole record.
@@ -205,7 +259,7 @@ pub(crate) fn split_one(record: &[u8], dialect: Dialect) -> Result<Vec<Field>, R
     let mut fields = Vec::new();
     match dialect.record(record, true, usize::MAX, &mut fields) {
         Split::Record { next, .. } if next == record.len() => Ok(fields),
-        Split::Malformed(why) => Err(Rejection::new("parse.syntax", why)),
+        Split::Malformed(why) => Err(malformed(why, record, dialect)),
         Split::Record { .. } | Split::Incomplete => {
             Err(Rejection::new("parse.syntax", "it is more than one record"))
         }

@@ -1,16 +1,14 @@
 """An exception as the failure that a policy sees."""
 
-import sys
 from contextlib import suppress
 from os.path import dirname
 from typing import NamedTuple
 
-from remand._classes import class_of
+from remand._classes import chain_of, class_of
 from remand._exceptions import Failure
 from remand._libraries import Details, details_of
 from remand._text import raw, shown
 
-_MAX_CHAIN = 16
 _PACKAGE = dirname(__file__) + "/"
 
 # The attributes that tell of one failure, rather than of the record.
@@ -29,7 +27,7 @@ class Described(NamedTuple):
 
 def describe(error: Exception, record: object, worded: Failure | None) -> Described:
     """`worded` is what the user has to say of it."""
-    chain, attributes = _chain(error), _places(error)
+    chain, attributes = chain_of(error), _places(error)
     worded = worded or (error if isinstance(error, Failure) else None)
     details, messages, is_shown = None, list[str](), True
     for link in chain:
@@ -40,6 +38,8 @@ def describe(error: Exception, record: object, worded: Failure | None) -> Descri
                 details = own = details_of(link, record)
         if is_shown:
             text = own.message if own and own.message else shown(link)
+            if isinstance(link, BaseExceptionGroup):
+                text += ": " + ", ".join(shown(inner, repr) for inner in link.exceptions[:3])
             name = type(link).__name__
             messages.append(f"{name}: {text}" if messages and text else text or name)
         is_shown = is_shown and (link.__cause__ is not None or not link.__suppress_context__)
@@ -64,18 +64,6 @@ def _pairs(values: dict[str, object]) -> list[tuple[str, str]]:
 def _name(kind: type) -> str:
     module = kind.__module__
     return kind.__qualname__ if module == "builtins" else f"{module}.{kind.__qualname__}"
-
-
-def _chain(error: BaseException) -> list[BaseException]:
-    """The exception and its causes, without one that our own caller was already handling."""
-    chain, outer = [error], sys.exception()
-    while len(chain) < _MAX_CHAIN:
-        context = None if chain[-1].__context__ is outer else chain[-1].__context__
-        earlier = chain[-1].__cause__ or context
-        if earlier is None or any(earlier is link for link in chain):
-            break
-        chain.append(earlier)
-    return chain
 
 
 def _places(error: BaseException) -> list[tuple[str, str]]:

@@ -25,8 +25,8 @@ def edited(record: Any, field: str, text: str | None) -> Any:
     return _with(record, field, like(members.get(field), text))
 
 
-def _members(value: object) -> dict[str, Any] | None:
-    if isinstance(value, list):
+def _members(value: Any) -> dict[str, Any] | None:
+    if type(value) in (list, tuple):
         return {str(place): item for place, item in enumerate(value)}
     members = fields_of(value)
     return None if members is None else dict(members)
@@ -40,8 +40,8 @@ def _with(record: Any, field: str, value: object) -> Any:
         return changed
     if field not in (_members(record) or {}):
         return record
-    if isinstance(record, list):
-        return [value if str(place) == field else item for place, item in enumerate(record)]
+    if type(record) in (list, tuple):
+        return type(record)(value if str(at) == field else item for at, item in enumerate(record))
     if hasattr(record, "_replace"):
         return record._replace(**{field: value})
     changed = copy.copy(record)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from remand._exceptions import Error
+
 # The attribute in which a guard keeps the function that it guards.
 GUARDED = "__remand_guarded__"
 
@@ -33,6 +35,13 @@ def plain(function: Callable[..., Any], instead: str) -> Callable[..., Any]:
     if is_async(function):
         raise TypeError(f"{name_of(function)} is async; {instead}")
     return unguarded(function)
+
+
+def require_done(result: object) -> None:
+    """A lambda may hide an async function, whose work would pass for done."""
+    if inspect.iscoroutine(result):
+        result.close()
+        raise Error("the function returned a coroutine; use `write_async`, or await it yourself")
 
 
 def unguarded(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,6 +13,8 @@ _NAME = re.compile(r'"((?:[^"]|"")+)"|([^\s,"]+)')
 _COPY = re.compile(
     r'^COPY .+?, line (?P<line>\d+)(?:, column (?P<name>.+?): "(?P<value>.*)"$)?', re.MULTILINE
 )
+# A union adds one of these to the path, as in `amount.int`.
+_BRANCHES = ("int", "float", "str", "bool", "bytes", "decimal")
 
 
 @dataclass(slots=True)
@@ -31,16 +33,30 @@ def details_of(error: BaseException, record: object) -> Details | None:
 
 
 def _of_pydantic(error: Any) -> Details:
-    columns, messages, problems = [], [], error.errors()
+    columns, messages, problems = dict[str, str](), [], error.errors()
     for problem in problems:
-        path = ".".join(map(str, problem["loc"]))
-        messages.append(f"{path}: {problem['msg']}" if path else problem["msg"])
+        path = _path(problem)
+        place = ".".join(map(str, problem["loc"]))
+        messages.append(f"{place}: {problem['msg']}" if place else problem["msg"])
         if path:
             # The input of a missing field is the whole record.
-            columns.append(
-                (path, "" if problem["type"] == "missing" else raw(problem.get("input")))
-            )
-    return Details("; ".join(messages), columns, [("pydantic", it["type"]) for it in problems[:1]])
+            columns[path] = "" if problem["type"] == "missing" else raw(problem.get("input"))
+    first = [("pydantic", problem["type"]) for problem in problems[:1]]
+    return Details("; ".join(messages), list(columns.items()), first)
+
+
+def _path(problem: Any) -> str:
+    """A column's name is kept on a private table, so a key that may be data is left out of it."""
+    steps = list(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        steps[-1] = "*"
+    elif len(steps) > 1 and steps[-1] in _BRANCHES and problem["type"].startswith(steps[-1]):
+        steps.pop()
+    inner = [
+        step if step.isidentifier() or isinstance(given, int) else "*"
+        for step, given in zip(steps[1:], problem["loc"][1:], strict=False)
+    ]
+    return ".".join(steps[:1] + inner)
 
 
 def _of_database(error: BaseException, sqlstate: str, record: object) -> Details:

@@ -15,6 +15,7 @@ __all__ = [
     "Rows",
     "Table",
     "Task",
+    "dismiss_escalations",
     "edit_json",
     "fields",
     "save_rows",
@@ -29,6 +30,7 @@ _Module: TypeAlias = tuple[str, bytes] | None
 
 VERSION: str
 
+def dismiss_escalations(store: Path, table: str, source: str) -> None: ...
 def edit_json(json: str, field: str, value: str | None) -> str | None: ...
 def fields() -> list[tuple[str, str]]: ...
 def save_rows(engine: Engine, pages: Iterable[Iterable[str]]) -> tuple[int, str | None]: ...

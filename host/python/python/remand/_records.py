@@ -1,18 +1,18 @@
 """A record as a row's payload, and back."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
-from remand._text import READERS, fields_of, shown, to_json
+from remand._text import READERS, fields_of, shown, to_json, to_lossy_json
 
 # Attributes of a row, and so part of what users store.
 FORM = "record"
 TYPES = "record_types"
 
-_TYPE_NAMES = {kind: kind.__name__.lower() for kind in READERS}
-_READERS = {_TYPE_NAMES[kind]: read for kind, read in READERS.items()}
+_READERS = {kind.__name__.lower(): read for kind, read in READERS.items()}
 
 
 def encode(record: object) -> tuple[bytes, list[tuple[str, str]]]:
@@ -21,42 +21,57 @@ def encode(record: object) -> tuple[bytes, list[tuple[str, str]]]:
         return _utf8(record), [(FORM, "text")]
     if isinstance(record, bytes | bytearray | memoryview):
         return bytes(record), [(FORM, "bytes")]
-    # Anything may go wrong in a stranger's object, and its repr is better than no row.
+    # Anything may go wrong in a stranger's object, and a likeness of it is better than no row.
     with suppress(Exception):
         members = fields_of(record)
         if members is not None:
-            return _utf8(to_json(members)), [(FORM, "json"), *_types(members)]
-        if record is None or isinstance(record, list | tuple | int | float):
+            return _utf8(to_json(members)), [(FORM, "json"), *_types(members.values())]
+        if isinstance(record, list | tuple):
+            form = "tuple" if isinstance(record, tuple) else "json"
+            return _utf8(to_json(record)), [(FORM, form), *_types(record)]
+        if record is None or isinstance(record, int | float):
             return _utf8(to_json(record)), [(FORM, "json")]
-    return _utf8(shown(record, repr)), [(FORM, "repr")]
+    with suppress(Exception):
+        if fields_of(record) is not None or isinstance(record, list | tuple):
+            return _utf8(to_lossy_json(fields_of(record) or record)), [(FORM, "likeness")]
+    return _utf8(shown(record, repr)), [(FORM, "likeness")]
 
 
 def decode(payload: bytes, original: bytes | None, attributes: Mapping[str, str]) -> Any:
     """`payload` may be a correction of `original`. Raises ValueError if it is no record."""
     form = attributes.get(FORM)
-    if form == "repr":
-        raise ValueError("only its repr was kept")
+    if form == "likeness":
+        raise ValueError("only a likeness of it could be kept")
     if form == "text":
         return payload.decode(errors="surrogateescape")
-    if form != "json":
+    if form not in ("json", "tuple"):
         return payload
     record = json.loads(payload.decode(errors="surrogateescape"))
-    if TYPES in attributes and isinstance(record, dict):
-        is_corrected = original is not None and original != payload
-        names = list(decode(original, None, {FORM: form}) if is_corrected and original else record)
+    if TYPES in attributes and isinstance(record, dict | list):
+        first = (
+            decode(original, None, {FORM: "json"}) if original and original != payload else record
+        )
+        keys: Any = list(first) if isinstance(record, dict) else range(len(record))
         for typed in attributes[TYPES].split():
             place, _, kind = typed.partition(":")
             # A correction may have changed the field, and a long list is cut.
             with suppress(LookupError, TypeError, ValueError, ArithmeticError, AttributeError):
-                record[names[int(place)]] = _READERS[kind](record[names[int(place)]])
-    return record
+                record[keys[int(place)]] = _READERS[kind](record[keys[int(place)]])
+    return tuple(record) if form == "tuple" and isinstance(record, list) else record
 
 
-def _types(members: Mapping[str, Any]) -> list[tuple[str, str]]:
+def _types(values: Iterable[object]) -> list[tuple[str, str]]:
     """By place, as a key may be data, and attributes are never redacted."""
-    kinds = enumerate(map(_TYPE_NAMES.get, map(type, members.values())))
+    kinds = enumerate(map(_type_name, map(type, values)))
     typed = [f"{place}:{kind}" for place, kind in kinds if kind]
     return [(TYPES, " ".join(typed))] if typed else []
+
+
+@lru_cache(maxsize=1024)
+def _type_name(kind: type) -> str | None:
+    if issubclass(kind, bytearray | memoryview):
+        return "bytes"
+    return next((base.__name__.lower() for base in READERS if issubclass(kind, base)), None)
 
 
 def _utf8(text: str) -> bytes:

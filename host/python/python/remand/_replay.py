@@ -9,8 +9,9 @@ from remand import _native
 from remand._attempts import Attempts
 from remand._describe import OF_FAILURE
 from remand._exceptions import Error
+from remand._functions import require_done
 from remand._rows import Row
-from remand._step import LEFT_OUT, Step
+from remand._step import LEFT_OUT, REPLAYING, Step
 
 # After a kill, the records of this many seconds are sent again.
 _COMMIT_EVERY = 0.25
@@ -41,7 +42,7 @@ def replay(
     running: _native.Replay, rows: Iterable[Row], function: Callable[[Any], object], step: Step
 ) -> Replayed:
     resolved = failed = skipped = 0
-    committed = time.monotonic()
+    committed, replaying = time.monotonic(), REPLAYING.set(step.desk)
     try:
         for row in rows:
             try:
@@ -55,6 +56,7 @@ def replay(
                 running.commit()
                 committed = time.monotonic()
     finally:
+        REPLAYING.reset(replaying)
         running.finish()
     return Replayed(resolved, failed, skipped)
 
@@ -63,7 +65,7 @@ def _send(
     running: _native.Replay, row: Row, record: object, function: Callable[[Any], object], step: Step
 ) -> bool:
     try:
-        function(record)
+        require_done(function(record))
     except Exception as caught:
         error = caught
     else:

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -27,6 +28,10 @@ class Desk(Protocol):
 
     def handle(self, attempts: _native.Attempts, what: Any, whose: Any, /) -> Any: ...
     def succeeded(self, attempts: _native.Attempts, /) -> None: ...
+
+
+# The table whose replay is calling a function, in which a guard must not make a second row.
+REPLAYING: ContextVar[Desk | None] = ContextVar("replaying", default=None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +92,8 @@ class Step:
         Call it outside the `except` block, or each later exception would have this one as a cause.
         """
         while isinstance(outcome := self.handle(error, attempts), Retry):
+            # Its traceback would keep this frame, and so the engine, until a collection.
+            del error
             self.back_off(outcome)
             try:
                 result = function(attempts.record)
@@ -95,12 +102,14 @@ class Step:
             else:
                 self.succeeded(attempts)
                 return result
+        del error
         return LEFT_OUT  # type: ignore[no-any-return]
 
     async def recover_async(
         self, function: Callable[[R], Awaitable[T]], attempts: Attempts[R], error: Exception
     ) -> T:
         while isinstance(outcome := self.handle(error, attempts), Retry):
+            del error
             await asyncio.sleep(outcome.after)
             try:
                 result = await function(attempts.record)
@@ -109,4 +118,5 @@ class Step:
             else:
                 self.succeeded(attempts)
                 return result
+        del error
         return LEFT_OUT  # type: ignore[no-any-return]

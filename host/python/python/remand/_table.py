@@ -12,7 +12,7 @@ from remand import _native
 from remand._attempts import Attempts, Outcome
 from remand._batch import Batch, Written
 from remand._exceptions import Error
-from remand._functions import name_of, plain, require_function, unguarded
+from remand._functions import name_of, plain, require_done, require_function, unguarded
 from remand._guard import guard
 from remand._replay import Replayed, replay
 from remand._rows import Conditions, for_native, read
@@ -155,13 +155,14 @@ class Table:
         self.count(len(batch.records))
         while part := batch.next_write():
             try:
-                function(part)
+                require_done(function(part))
             except Exception as caught:
                 error = caught
             else:
                 batch.succeeded()
                 continue
             step.back_off(batch.failed(error))
+            del error
         return batch.report()
 
     async def write_async(
@@ -183,6 +184,7 @@ class Table:
                 batch.succeeded()
                 continue
             await asyncio.sleep(batch.failed(error).after)
+            del error
         return batch.report()
 
     def handle(self, error: Exception, attempts: Attempts[Any]) -> Outcome:

@@ -7,6 +7,7 @@ from dataclasses import fields, is_dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -55,11 +56,24 @@ def _for_json(value: Any) -> object:
         return sorted(value, key=repr)
     if (members := fields_of(value)) is not None:
         return members
+    if isinstance(value, Decimal | UUID):
+        return str(value)
     # NumPy's numbers and arrays.
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError("it cannot be read back")
 
 
-to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_for_json).encode
+def _for_people(value: Any) -> object:
+    try:
+        return _for_json(value)
+    except TypeError:
+        return str(value)
+
+
+_encoder = partial(json.JSONEncoder, ensure_ascii=False, separators=(",", ":"))
+to_json = _encoder(default=_for_json).encode
+to_lossy_json = _encoder(default=_for_people).encode
 
 
 def raw(value: object) -> str:
@@ -67,7 +81,7 @@ def raw(value: object) -> str:
         return value
     if value is None:
         return ""
-    text = shown(value, to_json)
+    text = shown(value, to_lossy_json)
     return str(json.loads(text)) if text.startswith('"') else text
 
 

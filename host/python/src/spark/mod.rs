@@ -5,5 +5,5 @@ mod save;
 mod task;
 
 pub(crate) use parcel::Parcel;
-pub(crate) use save::save_rows;
+pub(crate) use save::{dismiss_escalations, save_rows};
 pub(crate) use task::Task;

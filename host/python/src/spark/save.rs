@@ -3,21 +3,26 @@
 //! Nothing of a task is the same when Spark runs it again, not even the order of its records. So a
 //! row is known by its run, which is its `source`, by its record's hash, and by its count among equal
 //! records, which becomes its `sequence`. The fleet's table knows a row by the same three.
+//!
+//! The row of an escalation has the sequence 0, and is dismissed when its run starts again.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use remand::{ErrorTable, Field, FieldKind, Filter, Row, RowId, ShelfLock};
+use remand::{ErrorTable, Field, FieldKind, Filter, Row, RowId, ShelfLock, Status};
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::engine::Engine;
 use crate::error::raise;
+use crate::process::claim;
 use crate::wait::interruptibly;
 
+const ESCALATED: u64 = 0;
 const POLL: Duration = Duration::from_millis(20);
 
 /// Takes lists of rows as Spark's `to_json` spells them. Returns how many were new, and the id that
@@ -39,6 +44,24 @@ pub(crate) fn save_rows(
     }
     py.detach(|| engine.sync()).map_err(raise)?;
     Ok((saved.new_rows, saved.last.map(|id| id.to_string())))
+}
+
+/// For a run that starts again, and so reads the records of its escalations again.
+#[pyfunction]
+pub(crate) fn dismiss_escalations(
+    py: Python<'_>,
+    store: PathBuf,
+    table: String,
+    source: String,
+) -> PyResult<()> {
+    claim()?;
+    let dismiss = move || {
+        let errors = ErrorTable::open(store)?.skipping_damage();
+        let stored = Run::read(&errors, &table, &source)?.stored.into_iter();
+        let escalated = stored.filter(|((_, sequence), _)| *sequence == ESCALATED);
+        errors.dismiss(escalated.map(|(_, id)| id), "its job was run again")
+    };
+    interruptibly(py, dismiss)?.map(drop).map_err(raise)
 }
 
 /// Two that saved one run at once would both find its rows missing.
@@ -95,7 +118,10 @@ impl Saved {
             }
         };
         let record = hash(&row);
-        let sequence = *run.given.entry(record).and_modify(|count| *count += 1).or_insert(1);
+        let sequence = match row.sequence {
+            Some(ESCALATED) => ESCALATED,
+            _ => *run.given.entry(record).and_modify(|count| *count += 1).or_insert(1),
+        };
         self.last = run.stored.get(&(record, sequence)).copied();
         if self.last.is_none() {
             row.sequence = Some(sequence);
@@ -115,7 +141,9 @@ impl Run {
             let row = row?;
             let its_source = row.source.as_deref().unwrap_or_default();
             if its_source == source {
-                stored.insert((hash(&row), row.sequence.unwrap_or_default()), row.id);
+                let sequence = row.sequence.unwrap_or(ESCALATED);
+                let stands = sequence != ESCALATED || row.status == Status::Open;
+                stored.extend(stands.then(|| ((hash(&row), sequence), row.id)));
             } else if let Some(((stream, number), (its_stream, its_number))) =
                 batch.zip(micro_batch(its_source))
                 && its_stream == stream

@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 use remand::{Operator, Row};
+use serde_json::Value;
 
 use super::parcel::Parcel;
 use crate::error::raise;
@@ -43,7 +44,7 @@ impl Task {
         self.operator.repaired_into(std::mem::take(&mut attempts.0), keep).map(drop).map_err(raise)
     }
 
-    /// The rows since the last call, each as JSON.
+    /// The rows since the last call, as `remand.spark._carrier` spells them.
     fn take_rows(&mut self) -> Vec<String> {
         std::mem::take(&mut self.rows)
     }
@@ -57,5 +58,12 @@ impl Task {
 
 fn keep(rows: &mut Vec<String>, source: &str, mut row: Row) -> serde_json::Result<()> {
     row.source = Some(source.to_owned());
-    serde_json::to_string(&row).map(|json| rows.push(json))
+    let mut json = serde_json::to_value(&row)?;
+    let payload = match (json["payload"].take(), json["payload_base64"].take()) {
+        (Value::String(text), _) => format!("t{text}"),
+        (_, Value::String(base64)) => format!("b{base64}"),
+        _ => String::new(),
+    };
+    rows.push(format!("{json}\n{payload}"));
+    Ok(())
 }

@@ -7,13 +7,14 @@ mod session;
 mod tally;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use remand::{Config, Engine};
-use remand_executors::{Fleet, Loaded, Pipeline, Watcher};
+use remand_executors::{Counts, Fleet, Pipeline, Watcher};
+use tempfile::TempDir;
 
 pub use embedded::Embedded;
 pub use request::{ConsumeRequest, LoadRequest, ReplayRequest};
@@ -23,6 +24,7 @@ use self::session::{FORWARD_PATIENCE, Session};
 use self::tally::Baseline;
 use crate::error::{Error, Result};
 use crate::fleet::{Deputy, OnDuty};
+use crate::runs::Running;
 use crate::service::Service;
 use crate::supervisor::{Ended, Supervisor};
 
@@ -36,6 +38,9 @@ impl Service {
     ) -> Result<Ended<Tally>> {
         let LoadRequest { table, files, options } = request;
         let (config, pipeline) = self.configure(table, table)?;
+        if options.dry_run {
+            return self.try_load(config, &pipeline, request, &mut watcher, supervisor);
+        }
         let mut session = Session::open(&config, supervisor)?;
         let baseline = Baseline::take(&session.engine, &config, table)?;
         // A load of a pipe may run for days, as a worker does.
@@ -43,14 +48,13 @@ impl Service {
         let _invitation = is_worker.then(|| self.invite_replays(&pipeline));
         let on_duty =
             is_worker.then(|| self.put_deputy_on_duty(&session, &config, table)).transpose()?;
-        let Loaded { counts, result } =
-            remand_executors::load(&session.engine, &pipeline, files, options, &mut watcher)?;
-        // It has nothing more to hear, and forwarding may yet take a while.
-        drop((watcher, on_duty));
-        let ended = match result.map_err(Error::from) {
-            Err(error) if counts.is_untouched() && !error.is_deliberate() => Err(error),
-            result => baseline.tally(counts, result.err()),
-        }?;
+        let ended = self.noting_the_run(&config, &pipeline, files, || {
+            let loaded =
+                remand_executors::load(&session.engine, &pipeline, files, options, &mut watcher)?;
+            // It has nothing more to hear, and forwarding may yet take a while.
+            drop((watcher, on_duty));
+            baseline.tally(loaded)
+        })?;
         if !is_worker {
             self.see_to_fleet(&mut session, &config, &pipeline)?;
         }
@@ -68,9 +72,45 @@ impl Service {
         let session = Session::open(&config, supervisor)?;
         let baseline = Baseline::take(&session.engine, &config, table)?;
         let _on_duty = self.put_deputy_on_duty(&session, &config, table)?;
-        let Loaded { counts, result } =
-            remand_executors::consume(&session.engine, &pipeline, job, until_idle)?;
-        baseline.tally(counts, result.err().map(Error::from))
+        self.noting_the_run(&config, &pipeline, &[], || {
+            baseline.tally(remand_executors::consume(&session.engine, &pipeline, job, until_idle)?)
+        })
+    }
+
+    /// A load whose rows go to a temporary store, and whose sink commits nothing.
+    fn try_load(
+        &self,
+        mut config: Config,
+        pipeline: &Pipeline,
+        LoadRequest { table, files, options }: LoadRequest<'_>,
+        watcher: &mut dyn Watcher,
+        supervisor: &mut dyn Supervisor,
+    ) -> Result<Ended<Tally>> {
+        let scratch = TempDir::new().map_err(|cause| Error::file(&std::env::temp_dir(), cause))?;
+        (config.store.path, config.store.forward) = (scratch.path().join("errors"), None);
+        let session = Session::open(&config, supervisor)?;
+        let mut baseline = Baseline::take(&session.engine, &config, table)?;
+        baseline.history = Some(self.errors()?.of_writer(table));
+        baseline.tally(remand_executors::load(&session.engine, pipeline, files, options, watcher)?)
+    }
+
+    fn noting_the_run(
+        &self,
+        config: &Config,
+        pipeline: &Pipeline,
+        files: &[PathBuf],
+        job: impl FnOnce() -> Result<Ended<Tally>>,
+    ) -> Result<Ended<Tally>> {
+        let (name, writer) = (pipeline.name_on_shelf(), &config.store.writer);
+        let running = Running::start(&self.store_path(), &name, pipeline.table(), writer, files);
+        let ended = job();
+        match &ended {
+            Ok(Ended { report, error }) => {
+                running.end(&report.counts, &report.files, error.as_ref())
+            }
+            Err(error) => running.end(&Counts::default(), &[], Some(error)),
+        }
+        ended
     }
 
     /// For the writers that are not running, sends their unforwarded rows and sees to the fleet's

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use remand::{Config, Engine, ErrorTable, Filter, Fingerprint, Status};
-use remand_executors::Counts;
+use remand_executors::{Counts, FileResult, Loaded, Unknown};
 use serde::Serialize;
 
 use crate::causes::{Cause, CauseState};
@@ -24,6 +24,10 @@ pub struct Tally {
     pub evicted: u64,
     /// The largest causes of which its writer had no row before.
     pub new_causes: Vec<RunCause>,
+    /// Each file of a load.
+    pub files: Vec<FileResult>,
+    /// The columns and keys of its records that the config does not know.
+    pub unknown_columns: Vec<Unknown>,
     /// The rows that it recorded, if there are any.
     #[serde(skip)]
     pub recorded: Option<Recorded>,
@@ -63,6 +67,8 @@ pub struct RunCause {
 /// The job's own writer, as it stood when the job started.
 pub(super) struct Baseline {
     errors: ErrorTable,
+    /// Where the earlier rows are, if the job has a store of its own.
+    pub(super) history: Option<ErrorTable>,
     table: Filter,
     started: SystemTime,
     before: WriterRows,
@@ -80,11 +86,21 @@ impl Baseline {
         // A row's time is rounded down to its millisecond.
         let started = SystemTime::now() - Duration::from_millis(1);
         let table = Filter::new().table(table);
-        Ok(Baseline { before: WriterRows::of(&errors)?, errors, table, started })
+        Ok(Baseline { before: WriterRows::of(&errors)?, errors, history: None, table, started })
     }
 
     /// What `stopped` the job matters more than a report that cannot be made.
-    pub(super) fn tally(&self, counts: Counts, stopped: Option<Error>) -> Result<Ended<Tally>> {
+    pub(super) fn tally(
+        &self,
+        Loaded { counts, files, unknown, result }: Loaded,
+    ) -> Result<Ended<Tally>> {
+        let stopped = match result.map_err(Error::from) {
+            // There is nothing to report but the error.
+            Err(error) if files.len() == 1 && counts.is_untouched() && !error.is_deliberate() => {
+                return Err(error);
+            }
+            result => result.err(),
+        };
         let evicted = match WriterRows::of(&self.errors) {
             Ok(now) => now.evicted - self.before.evicted,
             Err(error) => return Err(stopped.unwrap_or(error)),
@@ -96,13 +112,23 @@ impl Baseline {
         };
         let causes = recorded.iter().flat_map(|it| &it.causes);
         let new_causes = causes.filter(|it| it.is_new).take(DESCRIBED).cloned().collect();
-        Ok(Ended { report: Tally { counts, evicted, new_causes, recorded }, error })
+        Ok(Ended {
+            report: Tally {
+                counts,
+                evicted,
+                new_causes,
+                files,
+                unknown_columns: unknown,
+                recorded,
+            },
+            error,
+        })
     }
 
     fn recorded(&self, evicted: u64) -> Result<Recorded> {
         let this_run = self.table.clone().status(Status::Open).since(self.started);
         let counted = self.errors.causes(&this_run)?;
-        let all = self.errors.causes(&self.table)?;
+        let all = self.history.as_ref().unwrap_or(&self.errors).causes(&self.table)?;
         let firsts: HashMap<_, _> = all.iter().map(|it| (it.fingerprint, it.first)).collect();
         let (mut causes, mut new) = (Vec::new(), 0);
         for counted in &counted {

@@ -51,6 +51,8 @@ pub(super) struct Load {
     pub(super) first_written: Option<u64>,
     pub(super) sample: Sample,
     pub(super) spent: Spent,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_all_or_nothing: bool,
     pub(super) recorded: Option<Recorded>,
 }
 

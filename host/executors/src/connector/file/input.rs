@@ -30,7 +30,7 @@ pub(crate) struct InputFile {
     pub(super) bytes_read: Arc<AtomicU64>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Content {
     /// Empty for a pipe.
     pub(super) hash: String,
@@ -38,12 +38,11 @@ pub(super) struct Content {
 }
 
 impl InputFile {
-    pub(crate) fn check(path: &Path, sink: Option<PathBuf>) -> Result<()> {
+    pub(crate) fn check(path: &Path, sink: Option<&Path>) -> Result<()> {
         if path == STANDARD_INPUT {
             return Ok(());
         }
-        let found =
-            fs::metadata(path).map_err(|cause| Error::environment(path.display(), cause))?;
+        let found = fs::metadata(path).map_err(|cause| Error::unreadable(path.display(), cause))?;
         let sink = sink.and_then(|sink| fs::metadata(sink).ok());
         if found.is_dir() {
             Err(Error::Mismatch(format!("{} is a directory; name the files in it", path.display())))
@@ -109,6 +108,23 @@ impl InputFile {
         Input::open(Box::new(watched), is_pipe, settings)
     }
 
+    /// Refuses a file with fewer than `min_records`. Of a pipe, only its end can tell.
+    pub(super) fn require_records(&self, Section { feed, format, .. }: &Section) -> Result<()> {
+        if feed.min_records == 0 || self.size.is_none() {
+            return Ok(());
+        }
+        // The load has its own count of the bytes read.
+        let apart = InputFile { bytes_read: Arc::default(), ..self.clone() };
+        let (mut records, mut count) = (apart.open(format)?.records, 0);
+        while count < feed.min_records
+            && let Some(record) = records.read().map_err(|cause| self.unreadable(cause))?
+        {
+            count += u64::from(!(format.skip_blank_rows && record.is_blank()));
+        }
+        feed.too_few(count)
+            .map_or(Ok(()), |why| Err(Error::Verdict(format!("{}: {why}", self.name))))
+    }
+
     /// Reads a compressed file to its end, as its checksum comes only after its last record.
     pub(super) fn verify(&self, settings: &Settings) -> Result<()> {
         match self.size {
@@ -135,7 +151,7 @@ impl InputFile {
     }
 
     pub(super) fn unreadable(&self, cause: io::Error) -> Error {
-        Error::environment(&self.name, cause)
+        Error::unreadable(&self.name, cause)
     }
 }
 

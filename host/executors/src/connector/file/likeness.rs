@@ -54,7 +54,7 @@ impl Likeness {
                 if place.prefix == last.place.prefix {
                     return Ok(Likeness::SameUntil(place));
                 } else if let Some(cut) = loaded_start(record.bytes, before, last) {
-                    let decoder = section.decoder(layout)?;
+                    let decoder = section.decoder(layout, &file.name, Some(&last.load.id))?;
                     let key = |record| decoder.key(record, &section.upsert.as_ref()?.key);
                     let has_same_key = key(cut).is_some_and(|cut| Some(cut) == key(record.bytes));
                     return Ok(Likeness::Cut { place, line: record.line, has_same_key });

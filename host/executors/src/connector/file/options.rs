@@ -15,6 +15,8 @@ pub struct LoadOptions<'a> {
     pub recover: bool,
     /// Stay until none of the table's rows waits.
     pub wait: bool,
+    /// Let nothing last in the sink. The engine should then have a store that is thrown away.
+    pub dry_run: bool,
 }
 
 /// What to do with a file that was loaded before.

@@ -25,6 +25,8 @@ pub(super) struct Marks {
     /// The lines of the blank rows.
     pub(super) blanks: Vec<u64>,
     pub(super) is_last: bool,
+    /// Whether the file ends within a line.
+    pub(super) has_open_end: bool,
 }
 
 impl Marks {
@@ -36,7 +38,7 @@ impl Marks {
     pub(super) fn append(&mut self, later: Marks) {
         self.places.extend(&later.places[1..]);
         self.blanks.extend(later.blanks);
-        self.is_last = later.is_last;
+        (self.is_last, self.has_open_end) = (later.is_last, later.has_open_end);
     }
 }
 
@@ -82,7 +84,7 @@ impl Reader {
                 return;
             }
         };
-        marks.is_last = ended.is_ok();
+        (marks.is_last, marks.has_open_end) = (ended.is_ok(), !records.ends_line());
         if let (true, Err(cause)) = (self.send(&mut held, &mut marks), ended) {
             let _ = self.sender.send(Err(cause));
         }

@@ -30,6 +30,8 @@ pub(super) struct Situation<'a> {
     /// The sink has been emptied or replaced since the checkpoint.
     pub(super) is_detached: bool,
     pub(super) upserts: bool,
+    /// Each new file comes under the name of the last.
+    pub(super) names_repeat: bool,
     /// The hash of the table's config.
     pub(super) config: u64,
 }
@@ -60,8 +62,23 @@ impl Situation<'_> {
         use Likeness::{Cut, Mended, Other, Overlapping, Same, SameUntil};
 
         let start = match (&self.likeness, self.options.if_loaded) {
+            // The last file is not in the sink, so a replay must not send its bad records alone.
+            (SameUntil(_), _)
+                if last.place.records == 0 && !last.finished && last.load.is_all_or_nothing =>
+            {
+                Start { rewind: None, ..self.anew(last, Superseded::FromLine(0)) }
+            }
             // With nothing loaded, any file is the same so far, and its rows may be all that is left.
             (SameUntil(_), Resume | New | Force) if last.place.records == 0 => {
+                self.anew(last, Superseded::None)
+            }
+            // One that had stopped, and is much the same, has been mended.
+            (SameUntil(_) | Cut { .. } | Mended, Resume | New | Force)
+                if self.names_repeat && last.finished =>
+            {
+                self.anew(last, Superseded::None)
+            }
+            (Overlapping | Other, Resume | New | Force) if self.names_repeat => {
                 self.anew(last, Superseded::None)
             }
             (Other, Force) | (Mended | Overlapping | Other, New) => {
@@ -100,7 +117,8 @@ impl Situation<'_> {
                 return self.refuse(
                     "it has changed since it was loaded, and still has records that are in the \
                      sink; `remand replay --edited` sends corrections alone, --new loads it as a \
-                     new file, and --force loads it again in place of its error rows",
+                     new file, as repeated_name = \"new\" does each time, and --force loads it again \
+                     in place of its error rows",
                 );
             }
             (likeness, Resume) => {

@@ -1,7 +1,6 @@
-//! One command's work on its files.
+//! One command's work on each of its files.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 
 use remand::Origin;
 use serde::Deserialize;
@@ -12,48 +11,102 @@ use super::input::InputFile;
 use super::likeness::Likeness;
 use super::lost::LostRows;
 use super::options::{IfLoaded, LoadOptions, Watcher};
+use super::repeats::Repeats;
+use super::result::FileOutcome;
 use super::resume::{Situation, Start};
 use super::source::{FileSource, OpenFile};
 use super::supersede::EarlierRows;
 use super::verdict::Verdict;
 use crate::delivery::reading::new_id;
-use crate::delivery::{Job, TakeUpDue, drain};
+use crate::delivery::{Counts, Job, Mode, TakeUpDue, drain};
 use crate::error::{Error, Result};
+use crate::feed::{RepeatedContent, RepeatedName};
 
-pub(crate) fn load(
-    job: &mut Job<'_>,
-    files: &[PathBuf],
-    options: LoadOptions<'_>,
-    watcher: &mut dyn Watcher,
-    due: TakeUpDue<'_>,
-) -> Result<()> {
-    let (id, config, verdict) = (new_id(), config_hash(job)?, Verdict::default());
-    let settings = job.section.config.explain(&job.section.table)?;
-    let has_budget_window = settings.iter().any(|it| it.key == "budget.window");
-    let mut run = Run { id, config, has_budget_window, job, options, watcher, due, verdict };
-    files.iter().try_for_each(|path| run.load_file(path)).and_then(|()| run.judge())
-}
+/// How often a file that is all or nothing starts again after an outage of the sink.
+const RESTARTS: u32 = 3;
 
-struct Run<'a, 'j> {
+pub(super) struct Run<'a, 'j> {
     id: String,
     config: u64,
     /// Such a budget forgets, and the checkpoint does not say when it was spent.
     has_budget_window: bool,
-    job: &'a mut Job<'j>,
+    pub(super) job: &'a mut Job<'j>,
     options: LoadOptions<'a>,
     watcher: &'a mut dyn Watcher,
     due: TakeUpDue<'a>,
     verdict: Verdict,
+    repeats: Repeats,
+    /// The files that were loaded before, by whether the sink has been emptied or replaced since.
+    passed_over: [Vec<String>; 2],
 }
 
-impl Run<'_, '_> {
-    fn load_file(&mut self, path: &Path) -> Result<()> {
-        let file = InputFile::new(path, self.job.section)?;
-        let content = file.content()?;
-        let Some((mut start, lost)) = self.find_start(&file, &content.hash)? else { return Ok(()) };
-        let name = file.name.clone();
-        self.watcher.started(&name, file.size);
-        let open = OpenFile::new(self.job, file, content, &start.load, self.watcher, self.due)?;
+impl<'a, 'j> Run<'a, 'j> {
+    pub(super) fn new(
+        job: &'a mut Job<'j>,
+        options: LoadOptions<'a>,
+        watcher: &'a mut dyn Watcher,
+        due: TakeUpDue<'a>,
+    ) -> Result<Self> {
+        let (id, config, (verdict, repeats, passed_over)) =
+            (new_id(), config_hash(job)?, Default::default());
+        let settings = job.section.config.explain(&job.section.table)?;
+        let has_budget_window = settings.iter().any(|it| it.key == "budget.window");
+        Ok(Run {
+            id,
+            config,
+            has_budget_window,
+            job,
+            options,
+            watcher,
+            due,
+            verdict,
+            repeats,
+            passed_over,
+        })
+    }
+
+    pub(super) fn load_file(&mut self, file: &InputFile) -> Result<FileOutcome> {
+        if !self.job.section.feed.all_or_nothing {
+            return self.try_file(file);
+        }
+        let (before, options, mut restarts) = (self.job.counts, self.options, 0);
+        let ended = loop {
+            self.job.renew_budget()?;
+            let ended = self.try_file(file);
+            if ended.is_err() {
+                self.job.undo(&before)?;
+            }
+            if !matches!(ended, Err(Error::Undone)) || file.size.is_none() || restarts == RESTARTS {
+                break ended;
+            }
+            self.watcher.note(&format!("{}: the sink failed, so the file starts again", file.name));
+            self.job.counts = Counts { retried: self.job.counts.retried, ..before };
+            (self.options.if_loaded, restarts) = (IfLoaded::Resume, restarts + 1);
+        };
+        self.options = options;
+        ended
+    }
+
+    fn try_file(&mut self, file: &InputFile) -> Result<FileOutcome> {
+        let (name, content) = (&file.name, file.content()?);
+        let Some((mut start, lost)) = self.find_start(file, &content.hash)? else {
+            return Ok(FileOutcome::AlreadyLoaded);
+        };
+        if start.is_fresh() && self.is_skipped_repeat(file, &content.hash)? {
+            return Ok(FileOutcome::Repeat);
+        }
+        self.watcher.started(name, file.size);
+        let open = OpenFile::new(
+            self.job,
+            file.clone(),
+            content.clone(),
+            &start.load,
+            self.watcher,
+            self.due,
+        )?;
+        if lost.is_none() {
+            file.require_records(self.job.section)?;
+        }
         self.take_rows_back(&open, &start)?;
         if !self.has_budget_window {
             // The failures of lost rows are about to be counted again.
@@ -62,19 +115,71 @@ impl Run<'_, '_> {
             self.job.table.resume_budget(failures, records);
         }
         if let Some(lost) = lost {
-            let made = lost.recover(self.job, &open.file, &open.from, start.line)?;
+            let made = lost.recover(self.job, file, &open.from, start.line)?;
             let caveat = lost.caveat().map(|caveat| format!("; {caveat}")).unwrap_or_default();
             self.watcher.note(&format!("{name}: made {made} of its error rows again{caveat}"));
         }
 
         start.load.run.clone_from(&self.id);
+        start.load.is_all_or_nothing = self.job.section.feed.all_or_nothing;
         // A pipe cannot be read again, so its lines would serve nobody.
-        start.load.recorded.take_if(|_| open.file.size.is_none());
-        let read_before = self.job.counts.read;
+        start.load.recorded.take_if(|_| file.size.is_none());
+        let (read_before, second_header) = (self.job.counts.read, open.second_header);
+        // Due rows would commit the open transaction.
+        let due: TakeUpDue<'_> =
+            if start.load.is_all_or_nothing { &mut |_, _| Ok(()) } else { self.due };
         let mut source = FileSource::start(self.job, open, start, self.watcher)?;
-        drain(self.job, &mut source, self.due, None)?;
-        self.verdict.loaded(&name, &source.load, self.job.counts.read - read_before);
-        Ok(())
+        drain(self.job, &mut source, due, None)?;
+        let (records, flaw) = (source.records(), source.flaw());
+        flaw.map_or(Ok(()), |flaw| Err(Error::Verdict(format!("{name}: {flaw}"))))?;
+        self.verdict.loaded(name, &source.load, self.job.counts.read - read_before);
+        self.verdict.second_header = second_header.map(|line| (name.clone(), line));
+        match records {
+            0 => self
+                .watcher
+                .note(&format!("{name} has no records; min_records makes that an error")),
+            _ => self.repeats.add(name, &content.hash),
+        }
+        Ok(FileOutcome::Loaded)
+    }
+
+    fn is_skipped_repeat(&mut self, file: &InputFile, hash: &str) -> Result<bool> {
+        if file.size.is_none() || self.options.if_loaded == IfLoaded::Force {
+            return Ok(false);
+        }
+        let Some(other) = self.repeats.find(self.job, &file.name, hash)? else { return Ok(false) };
+        let same = format!("{} has the same bytes as {other}, which is already loaded", file.name);
+        let (is_skipped, sequel) = match self.job.section.feed.repeated_content {
+            RepeatedContent::Load => (false, "loading it too, as repeated_content is not \"skip\""),
+            RepeatedContent::Skip => (true, "passing it over, though --force loads it"),
+            RepeatedContent::Refuse => {
+                return Err(Error::Verdict(format!("{same}; --force loads it")));
+            }
+        };
+        self.watcher.note(&format!("{same}; {sequel}"));
+        Ok(is_skipped)
+    }
+
+    /// Says which files were passed over, and fails if every record failed.
+    pub(super) fn finish(self) -> Result<()> {
+        let sinks = [
+            ["", ""],
+            [
+                ", but its sink has been emptied or replaced since",
+                ", but their sink has been emptied or replaced since",
+            ],
+        ];
+        for (files, [its, their]) in self.passed_over.iter().zip(sinks) {
+            match &files[..] {
+                [] => {}
+                [name] => self.watcher.note(&format!("{name} is already loaded{its}; --force loads it again")),
+                [first, .., last] => self.watcher.note(&format!(
+                    "{} files, from {first} to {last}, are already loaded{their}; --force loads them again",
+                    files.len()
+                )),
+            }
+        }
+        self.verdict.judge(&self.id)
     }
 
     /// Where to start, with the rows to recover first; `None` if there is nothing to do.
@@ -92,6 +197,7 @@ impl Run<'_, '_> {
             file: name,
             likeness: Likeness::of(file, content, &last, self.job.section)?,
             options: self.options,
+            names_repeat: self.job.section.feed.repeated_name == RepeatedName::New,
             upserts: self.job.section.upsert.is_some(),
             config: self.config,
             is_detached,
@@ -102,9 +208,7 @@ impl Run<'_, '_> {
             start.note.iter().for_each(|note| self.watcher.note(note));
             return Ok(Some((start, lost)));
         }
-        let gone =
-            if is_detached { ", but its sink has been emptied or replaced since" } else { "" };
-        self.watcher.note(&format!("{name} is already loaded{gone}; --force loads it again"));
+        self.passed_over[usize::from(is_detached)].push(name.to_owned());
         self.verdict.passed_over(name, &last, self.job).map(|()| None)
     }
 
@@ -142,7 +246,9 @@ impl Run<'_, '_> {
     ) -> Result<Option<LostRows>> {
         let LoadOptions { recover, if_loaded, .. } = self.options;
         let is_whole = self.job.engine.knows(last.synced.unwrap_or(last.mark))?;
+        // A dry run's store knows nothing of earlier runs.
         if (is_whole && !recover)
+            || self.job.mode == Mode::DryRun
             || start.is_some_and(|it| it.is_fresh() && it.load.supersedes.is_some())
         {
             return Ok(None);
@@ -194,19 +300,6 @@ impl Run<'_, '_> {
             ));
         }
         Ok(())
-    }
-
-    fn judge(&self) -> Result<()> {
-        match self.verdict.failure() {
-            None => Ok(()),
-            Some((_, run)) if run == self.id => Err(Error::Verdict(
-                "every record failed; does the config describe this file?".into(),
-            )),
-            Some((file, _)) => Err(Error::Verdict(format!(
-                "every record failed when {file} was loaded; replay or dismiss its rows, or load it \
-                 again with --force"
-            ))),
-        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use remand::{Engine, EscalationKind, Mark};
+use remand::{Engine, EscalationKind, Mark, Table};
 use remand_formats::{Opened, Records};
 
 use super::checkpoint::{Checkpoint, Load, Place};
@@ -19,6 +19,7 @@ use crate::delivery::{
     check_shutdown, reading,
 };
 use crate::error::{Error, Result};
+use crate::feed::Feed;
 
 /// A pipe's records are sent on as they come, in small chunks that are joined here.
 const PIPED_CHUNKS_AHEAD: usize = 16;
@@ -30,6 +31,7 @@ pub(super) struct OpenFile {
     content: Content,
     records: Records,
     pub(super) from: Arc<Provenance>,
+    pub(super) second_header: Option<u64>,
 }
 
 impl OpenFile {
@@ -46,7 +48,7 @@ impl OpenFile {
         let (same_file, format) = (file.clone(), Arc::clone(&job.section.format));
         let open = move || same_file.verify(&format).and_then(|()| same_file.open(&format));
         spawn("remand-read", move || _ = sender.send(open())).map_err(|it| file.unreadable(it))?;
-        let Opened { records, layout, notes } = loop {
+        let Opened { records, layout, notes, second_header } = loop {
             match receive(job.engine, &opened, &file)? {
                 Some(opened) => break opened?,
                 None if file.size.is_none() => due(job, None)?,
@@ -55,7 +57,7 @@ impl OpenFile {
         };
         notes.iter().for_each(|note| watcher.note(&format!("{}: found {note}", file.name)));
         let reading = Some(reading::save(&job.errors, &layout, &load.id)?);
-        let decoder = job.section.decoder(layout)?;
+        let decoder = job.section.decoder(layout, &file.name, Some(&load.id))?;
         let from = Provenance {
             decoder,
             source: file.name.clone(),
@@ -63,7 +65,7 @@ impl OpenFile {
             reading,
             group: None,
         };
-        Ok(OpenFile { file, content, records, from: Arc::new(from) })
+        Ok(OpenFile { file, content, records, from: Arc::new(from), second_header })
     }
 }
 
@@ -72,7 +74,8 @@ pub(super) struct FileSource<'a> {
     watcher: &'a mut dyn Watcher,
     file: InputFile,
     from: Arc<Provenance>,
-    table: &'a str,
+    table: Table,
+    feed: &'a Feed,
     key: String,
     content: Content,
     batch_size: usize,
@@ -84,12 +87,15 @@ pub(super) struct FileSource<'a> {
     /// What `load` becomes if the last checkpoint commits.
     proposed: Load,
     failure: Option<io::Error>,
+    has_committed: bool,
+    /// Whether the last record so far could not be split or parsed.
+    ends_malformed: bool,
 }
 
 impl<'a> FileSource<'a> {
     pub(super) fn start(
-        &Job { engine, section, .. }: &Job<'a>,
-        OpenFile { file, content, records, from }: OpenFile,
+        &Job { engine, section, ref table, .. }: &Job<'a>,
+        OpenFile { file, content, records, from, .. }: OpenFile,
         start: Start,
         watcher: &'a mut dyn Watcher,
     ) -> Result<FileSource<'a>> {
@@ -101,7 +107,10 @@ impl<'a> FileSource<'a> {
             .map_err(|cause| file.unreadable(cause))?;
         let mark = engine.sync()?;
         Ok(FileSource {
-            table: &section.table,
+            table: table.clone(),
+            feed: &section.feed,
+            has_committed: false,
+            ends_malformed: false,
             key: Checkpoint::key(&section.table, &file.name),
             marks: Marks::default(),
             load: Load { began: start.load.began.or(Some(mark)), ..start.load },
@@ -116,6 +125,32 @@ impl<'a> FileSource<'a> {
             batch_size,
             chunks,
         })
+    }
+
+    /// How many the file has, up to the end of the last batch.
+    pub(super) fn records(&self) -> u64 {
+        self.marks.places.last().map_or(0, |place| place.records)
+    }
+
+    /// What is wrong with the file as a whole, once its last record is settled.
+    pub(super) fn flaw(&self) -> Option<String> {
+        let must_end_line =
+            self.feed.final_line_break.unwrap_or(!self.from.decoder.layout().is_json());
+        let cut_short = match (self.marks.has_open_end, self.ends_malformed, must_end_line) {
+            (true, true, _) => Some("it is cut short within its last record"),
+            (true, _, true) => Some(
+                "it may be cut short, as it does not end with a line break (if its sender never \
+                 writes one, set final_line_break = false)",
+            ),
+            _ => None,
+        };
+        let of_whole = || {
+            let why = cut_short
+                .map(str::to_owned)
+                .or_else(|| Some(format!("it is {}", self.table.over_budget()?)))?;
+            Some(format!("{why}; none of it is in the sink"))
+        };
+        self.feed.too_few(self.records()).or_else(|| self.feed.all_or_nothing.then(of_whole)?)
     }
 }
 
@@ -157,6 +192,11 @@ impl Source for FileSource<'_> {
             }
         }
         check_shutdown(self.engine)?;
+        if let Some(last) = marks.places.len().checked_sub(2) {
+            let is_malformed =
+                |code| ["parse.syntax", "parse.columns", "parse.encoding"].contains(&code);
+            self.ends_malformed = records.rejection(last).is_some_and(|why| is_malformed(why.code));
+        }
         let mut batch = Batch::of(&self.from, records, marks.lines());
         batch.is_only_copy = is_pipe;
         (self.marks, self.mark) = (marks, self.engine.sync()?);
@@ -191,16 +231,23 @@ impl Progress for FileSource<'_> {
         json.map_err(|cause| Error::environment(&self.file.name, cause))
     }
 
+    /// The first checkpoint, of no records, commits at once: by it the next run takes back the rows.
+    fn holds_back(&self, part: &Part<'_>) -> bool {
+        let is_last = self.marks.is_last && part.records.end == part.batch.len();
+        let is_first = !self.has_committed && part.records.is_empty();
+        self.feed.all_or_nothing && if is_last { self.flaw().is_some() } else { !is_first }
+    }
+
     fn take_page(&mut self) -> Option<(String, String)> {
-        let recorded = self.load.recorded.as_mut()?;
+        let recorded = self.load.recorded.as_mut().filter(|_| !self.feed.all_or_nothing)?;
         let page = recorded.lines.as_page()?;
-        let key = Checkpoint::page_key(self.table, &self.file.name, recorded.pages);
+        let key = Checkpoint::page_key(self.table.name(), &self.file.name, recorded.pages);
         (recorded.pages, recorded.lines) = (recorded.pages + 1, Set::default());
         Some((key, page))
     }
 
     fn committed(&mut self, part: &Part<'_>, counts: &mut Counts) -> Result<()> {
-        self.load = std::mem::take(&mut self.proposed);
+        (self.load, self.has_committed) = (std::mem::take(&mut self.proposed), true);
         let stop =
             part.batch.envelopes.get(part.records.end).map_or(u64::MAX, |next| next.position);
         let blanks = self.marks.blanks.partition_point(|line| *line < stop);

@@ -6,7 +6,7 @@ use remand::{Filter, Status};
 
 use super::checkpoint::{Checkpoint, Load};
 use crate::delivery::Job;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The files of a command, each under the run that loaded it. A run fails if none of its files had a
 /// record that was written.
@@ -15,6 +15,8 @@ pub(super) struct Verdict {
     /// With one of the files that failed.
     failing: BTreeMap<String, String>,
     writing: BTreeSet<String>,
+    /// The last file, and its line, if its first record looks like a header.
+    pub(super) second_header: Option<(String, u64)>,
 }
 
 impl Verdict {
@@ -46,9 +48,22 @@ impl Verdict {
         Ok(())
     }
 
-    /// A file of a run in which every record failed, and that run.
-    pub(super) fn failure(&self) -> Option<(&str, &str)> {
-        let mut failing = self.failing.iter().map(|(run, file)| (file.as_str(), run.as_str()));
-        failing.rfind(|(_, run)| !self.writing.contains(*run))
+    /// `this_run` is the command that asks.
+    pub(super) fn judge(&self, this_run: &str) -> Result<()> {
+        let failed = self.failing.iter().rfind(|(run, _)| !self.writing.contains(*run));
+        Err(Error::Verdict(match (failed, &self.second_header) {
+            (None, _) => return Ok(()),
+            (Some((run, file)), _) if run != this_run => format!(
+                "every record failed when {file} was loaded; replay or dismiss its rows, or load it \
+                 again with --force"
+            ),
+            (_, Some((file, line))) => format!(
+                "{file}: line {line} looks like a second header row, and no record fits the first; \
+                 if the columns' names are on it, set skip_rows = {}, or else pass over it with \
+                 header_rows = 2, and load the file again with --force",
+                line - 1
+            ),
+            _ => "every record failed; does the config describe this file?".into(),
+        }))
     }
 }

@@ -1,4 +1,4 @@
-//! A stream's messages by their sequence, for a replay whose row does not hold the whole record.
+//! A stream's messages by their sequence, for a replay whose row lacks its record, and for `init`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
@@ -14,7 +14,7 @@ use crate::section::Section;
 /// Reads a stream without a consumer.
 pub(super) struct StreamArchive {
     connection: Connection,
-    endpoint: String,
+    stream: String,
     runtime: Runtime,
 }
 
@@ -30,18 +30,30 @@ struct Stored {
     data: String,
 }
 
+#[derive(Deserialize)]
+struct Info {
+    state: State,
+}
+
+#[derive(Deserialize)]
+struct State {
+    first_seq: u64,
+    last_seq: u64,
+}
+
 impl StreamArchive {
     pub(super) fn connect(section: &Section, settings: &JetStreamSettings) -> Result<Self> {
         let runtime = runtime()?;
         let connection = runtime.block_on(Connection::open(section, settings))?;
-        Ok(Self { connection, endpoint: format!("STREAM.MSG.GET.{}", settings.stream), runtime })
+        Ok(Self { connection, stream: settings.stream.clone(), runtime })
     }
 }
 
 impl Archive for StreamArchive {
     fn message(&mut self, _: Option<u32>, sequence: u64) -> Result<Option<Archived>> {
-        let request = json!({ "seq": sequence });
-        match self.runtime.block_on(self.connection.call(&self.endpoint, &request)) {
+        let (endpoint, request) =
+            (format!("STREAM.MSG.GET.{}", self.stream), json!({ "seq": sequence }));
+        match self.runtime.block_on(self.connection.call(&endpoint, &request)) {
             Ok(Answer { message }) => BASE64_STANDARD
                 .decode(message.data)
                 .map(|payload| Some((payload, None)))
@@ -49,5 +61,13 @@ impl Archive for StreamArchive {
             Err(why) if why.is(code::NO_MESSAGE) || why.is(code::NO_STREAM) => Ok(None),
             Err(why) => Err(why.into()),
         }
+    }
+
+    fn newest(&mut self, count: u64) -> Result<Vec<Vec<u8>>> {
+        let (endpoint, request) = (format!("STREAM.INFO.{}", self.stream), json!({}));
+        let Info { state } = self.runtime.block_on(self.connection.call(&endpoint, &request))?;
+        let sequences = (state.first_seq.max(1)..=state.last_seq).rev().take(count as usize);
+        let found = sequences.filter_map(|sequence| self.message(None, sequence).transpose());
+        found.map(|message| Ok(message?.0)).collect()
     }
 }

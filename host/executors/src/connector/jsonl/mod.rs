@@ -26,6 +26,10 @@ impl JsonLinesSettings {
 }
 
 impl SinkSettings for JsonLinesSettings {
+    fn can_hold_a_file(&self) -> bool {
+        true
+    }
+
     fn file(&self, section: &Section) -> Option<PathBuf> {
         Some(self.path(section))
     }

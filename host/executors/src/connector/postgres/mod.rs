@@ -6,4 +6,4 @@ mod sink;
 
 pub use connection::sqlstate_class;
 pub use fleet::{Asked, Fleet, Note, Part, check_forward, forward};
-pub(crate) use sink::PostgresSettings;
+pub(crate) use sink::{PostgresSettings, TableColumn, describe};

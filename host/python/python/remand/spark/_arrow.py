@@ -9,6 +9,7 @@ import pyarrow as pa
 from remand._exceptions import Failure
 from remand._native import BatchSearch
 from remand.spark._carrier import KIND, TEXT
+from remand.spark._changes import refuse_changes
 
 Record = dict[str, Any]
 
@@ -84,11 +85,7 @@ class Output:
         for field, column in zip(fields, columns, strict=True):
             if column.null_count and not field.nullable:
                 raise ValueError("it may not be null")
-            # Arrow would drop the fraction of 1.5, and take "ab" as a list of two letters.
-            if pa.types.is_integer(field.type) or pa.types.is_list(field.type):
-                values = list(map(dict.get, results, repeat(field.name)))
-                if not set(map(type, values)) <= {int, list, type(None)}:
-                    _refuse_lossy(values, pa.types.is_integer(field.type))
+            refuse_changes(map(dict.get, results, repeat(field.name)), field.type)
         return columns
 
     def _misfit(self, results: list[Any], cause: Exception) -> Failure:
@@ -104,11 +101,3 @@ class Output:
                     "spark.schema", message, columns={field.name: result.get(field.name)}
                 )
         return Failure("spark.schema", str(cause))
-
-
-def _refuse_lossy(values: list[Any], are_whole: bool) -> None:
-    for value in values:
-        if value is not None and are_whole and value != int(value):
-            raise ValueError("it has a fraction")
-        if isinstance(value, str | bytes | dict):
-            raise TypeError("it is no list")

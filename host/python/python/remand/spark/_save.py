@@ -7,8 +7,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
 from remand import _config, _native
+from remand.spark._carrier import FIELDS
 
-_FIELDS = [name for name, _ in _native.fields()]
 # The driver holds about this much of the rows at once.
 _PART_BYTES = 32 << 20
 _PAGE_ROWS = 1024
@@ -19,13 +19,13 @@ def save(failed: DataFrame, config: _config.Config = "remand.toml") -> int:
 
     With `[store.forward]` they go on to the fleet's table, or else it raises `NotForwarded`.
     """
-    if missing := [name for name in _FIELDS if name not in failed.columns]:
+    if missing := [name for name in FIELDS if name not in failed.columns]:
         raise ValueError(f"this is no frame of failures, as it lacks the column {missing[0]!r}")
     return save_frame(failed, _config.load(config))
 
 
 def save_frame(failed: DataFrame, config: _native.Config) -> int:
-    rows = failed.select(sql.to_json(sql.struct(*_FIELDS)).alias("row"))
+    rows = failed.select(sql.to_json(sql.struct(*FIELDS)).alias("row"))
     size = rows.select(sql.sum(sql.octet_length("row"))).collect()[0][0]
     if size is None:
         return 0

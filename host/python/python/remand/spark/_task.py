@@ -51,13 +51,14 @@ class Job:
         except Escalated as escalated:
             # To raise would have Spark try the task again, and throw its row away.
             rows = task.take_rows()
-            if not rows or json.loads(rows[-1])["id"] != escalated.row:
+            line, _, payload = (rows.pop() if rows else "{}").partition("\n")
+            if (row := json.loads(line)).get("id") != escalated.row:
                 raise
             # The driver stores the row under another id.
             message = str(escalated).removesuffix(f" (error row {escalated.row})")
-            note = {"kind": escalated.kind, "message": message, "row": rows.pop()}
+            row.update(sequence=0, escalation=message, escalation_kind=escalated.kind)
             yield output.notes(ROW, rows)
-            yield output.notes(ESCALATION, [json.dumps(note)])
+            yield output.notes(ESCALATION, [f"{json.dumps(row)}\n{payload}"])
         yield output.notes(COUNTS, [json.dumps(task.counts())])
 
     def _results(self, batch: pa.RecordBatch, step: Step, output: Output) -> pa.RecordBatch:

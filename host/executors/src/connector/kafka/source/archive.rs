@@ -1,4 +1,4 @@
-//! A topic's messages by their offset, for a replay whose row does not hold the whole record.
+//! A topic's messages by their offset, for a replay whose row lacks its record, and for `init`.
 
 use std::time::Instant;
 
@@ -19,6 +19,7 @@ pub(super) struct TopicArchive {
     /// `None` only while this is dropped.
     fetcher: Option<Fetcher>,
     frames: Frames,
+    partitions: u32,
     /// The partition that is being read, and its next offset.
     reading: Option<(u32, u64)>,
 }
@@ -30,10 +31,17 @@ impl TopicArchive {
         topic: &str,
         group: &str,
     ) -> Result<TopicArchive> {
-        describe(access, topic, None).map_err(|trouble| trouble.into_error(section, access))?;
+        let partitions = describe(access, topic, None)
+            .map_err(|trouble| trouble.into_error(section, access))?
+            .partitions as u32;
         let fetcher =
             Fetcher::new(access, topic, group).map_err(|why| section.error("source", why))?;
-        Ok(TopicArchive { fetcher: Some(fetcher), frames: Frames::new(section)?, reading: None })
+        Ok(TopicArchive {
+            fetcher: Some(fetcher),
+            frames: Frames::new(section)?,
+            partitions,
+            reading: None,
+        })
     }
 }
 
@@ -76,6 +84,32 @@ impl Archive for TopicArchive {
             Ok(_) => Ok(Some((value.to_vec(), Some(parts)))),
             Err(_) => Err(Error::environment("the schema registry", "it cannot be used")),
         }
+    }
+
+    fn newest(&mut self, count: u64) -> Result<Vec<Vec<u8>>> {
+        let Some(fetcher) = &self.fetcher else { return Ok(Vec::new()) };
+        self.reading.take().map_or(Ok(()), |(open, _)| fetcher.stop(open))?;
+        let (mut values, share) = (Vec::new(), count.div_ceil(self.partitions.max(1).into()));
+        for partition in 0..self.partitions {
+            let (first, end) =
+                fetcher.span(partition).map_err(|cause| Error::environment("Kafka", cause))?;
+            if first < end {
+                fetcher.start(partition, end.saturating_sub(share).max(first))?;
+                let deadline = Instant::now() + 5 * PATIENCE;
+                while Instant::now() < deadline {
+                    match fetcher.next(PATIENCE)? {
+                        Fetched::Message(message) if message.offset().cast_unsigned() < end => {
+                            values.extend(message.payload().map(<[u8]>::to_vec));
+                        }
+                        Fetched::Nothing => {}
+                        Fetched::End(other) if other != partition => {}
+                        _ => break,
+                    }
+                }
+                fetcher.stop(partition)?;
+            }
+        }
+        Ok(values)
     }
 }
 

@@ -16,7 +16,7 @@ mod tls;
 mod watch;
 mod wire;
 
-pub(crate) use names::{TableName, quoted};
+pub(crate) use names::{MAX_IDENTIFIER, TableName, quoted};
 pub(crate) use server::Server;
 pub(crate) use sqlstate::failure;
 pub use sqlstate::sqlstate_class;

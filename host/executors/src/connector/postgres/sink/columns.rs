@@ -3,11 +3,12 @@
 use remand_formats::ColumnType;
 use tokio_postgres::{Client, Row};
 
+use super::array::Elements;
 use super::attempt::{Attempt, fatal};
 use super::catalog::{self, FAMILY, has_trigger, trigger};
 use super::fit::{Limit, would_round};
 use super::plan::Plan;
-use crate::connector::postgres::connection::{TableName, quoted};
+use crate::connector::postgres::connection::{MAX_IDENTIFIER, TableName, quoted};
 
 /// A declared column, as the table has it.
 pub(super) struct Column {
@@ -16,6 +17,7 @@ pub(super) struct Column {
     pub(super) bare_type: String,
     pub(super) is_nullable: bool,
     pub(super) limit: Option<Limit>,
+    pub(super) elements: Option<Elements>,
 }
 
 /// In `layers`, a type is unwrapped through its domains and arrays.
@@ -60,7 +62,13 @@ pub(super) async fn inspect(
         }
     }
     let take = |name: &String| {
-        let missing = || format!("{table} has no column {}; case matters", quoted(name));
+        let why = match name.len() > MAX_IDENTIFIER {
+            true => {
+                "PostgreSQL cuts a name at 63 bytes, so give the column a shorter name, and this one as its `from`"
+            }
+            false => "case matters",
+        };
+        let missing = || format!("{table} has no column {}; {why}", quoted(name));
         let at = found.iter().position(|column| column.name == *name);
         Ok(found.swap_remove(at.ok_or_else(|| fatal("sink.missing", missing()))?))
     };
@@ -103,6 +111,9 @@ fn check(row: &Row, kind: ColumnType, shown: &str, plan: &Plan) -> Attempt<Colum
             bare_type: row.try_get("bare_type")?,
             is_nullable: row.try_get("is_nullable")?,
             limit: if is_array { limit.map(Limit::for_each_element) } else { limit },
+            elements: is_array.then(|| {
+                if sql_type.starts_with("json") { Elements::Json } else { Elements::Plain }
+            }),
         });
     };
     Err(fatal(code, problem))

@@ -5,6 +5,8 @@ use std::io::Write;
 use bytes::Bytes;
 use remand_formats::is_plain;
 
+use super::array::Elements;
+
 /// The server starts on one piece while the next is encoded.
 const PIECE: usize = 128 << 10;
 
@@ -13,19 +15,25 @@ pub(super) trait Values<'a>: Iterator<Item = Option<&'a str>> {}
 
 impl<'a, T: Iterator<Item = Option<&'a str>>> Values<'a> for T {}
 
-/// The rows in pieces. If `is_numbered`, each is led by its number.
+/// The rows in pieces. If `is_numbered`, each is led by its number. `arrays` goes as far as the last
+/// column that is one.
 pub(super) fn pieces<'a>(
     rows: impl Iterator<Item = impl Values<'a>>,
     is_numbered: bool,
+    arrays: &[Option<Elements>],
 ) -> impl Iterator<Item = Bytes> {
     let (mut rows, mut capacity) = (rows.enumerate(), 0);
     std::iter::from_fn(move || {
         let mut piece = Vec::with_capacity(capacity);
         while piece.len() < PIECE
-            && let Some((number, row)) = rows.next()
+            && let Some((number, mut row)) = rows.next()
         {
             if is_numbered {
                 let _a_vec_takes_any_write = write!(piece, "{number}\t");
+            }
+            for (elements, value) in arrays.iter().zip(&mut row) {
+                let literal = elements.zip(value).map(|(elements, value)| elements.literal(value));
+                field(literal.as_deref().or(value), &mut piece);
             }
             row.for_each(|value| field(value, &mut piece));
             piece.pop();

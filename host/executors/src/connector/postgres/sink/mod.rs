@@ -7,12 +7,14 @@
 //! A pooler may give each transaction another connection, so nothing outlives one: no prepared
 //! statement, temporary table, lock or setting.
 
+mod array;
 mod attempt;
 mod blame;
 mod catalog;
 mod checkpoints;
 mod columns;
 mod copy;
+mod definition;
 mod fit;
 mod incarnation;
 mod keys;
@@ -25,4 +27,5 @@ mod table;
 mod target;
 mod writer;
 
+pub(crate) use definition::{TableColumn, describe};
 pub(crate) use settings::PostgresSettings;

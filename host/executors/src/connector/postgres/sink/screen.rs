@@ -31,7 +31,8 @@ impl Screen {
                 |(position, (column, value))| {
                     let name = &column.name;
                     let (code, message) = if let Some(value) = value {
-                        let limit = column.limit.as_ref().filter(|it| it.would_change(value))?;
+                        let sent = || column.elements.map_or(value.into(), |it| it.literal(value));
+                        let limit = column.limit.as_ref().filter(|it| it.would_change(&sent()))?;
                         ("sink.range", format!("{name} keeps {limit}, and would change this"))
                     } else {
                         let problem = || format!("{name} is null, so the key would match no row");

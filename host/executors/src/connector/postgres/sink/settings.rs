@@ -4,6 +4,7 @@ use remand::Engine;
 use remand_formats::{Changes, Messages, Settings, Unkept};
 use serde::Deserialize;
 
+use super::definition::create_table;
 use super::plan::Plan;
 use super::table::PostgresSink;
 use crate::connector::postgres::connection::{Server, TableName};
@@ -60,7 +61,9 @@ impl SinkSettings for PostgresSettings {
     fn fit(&self, format: &mut Settings) -> Result<Option<Upsert>, (String, String)> {
         format.unkept = Unkept {
             nul: Some("PostgreSQL cannot store a NUL character"),
-            nanoseconds: Some("PostgreSQL would round it to microseconds"),
+            nanoseconds: Some(
+                "PostgreSQL would round it to microseconds; the column's cut_to = \"microseconds\" cuts it",
+            ),
         };
         let column = |name: &String| {
             let undeclared = format!("`{name}` is not among the declared columns");
@@ -86,6 +89,16 @@ impl SinkSettings for PostgresSettings {
 
     fn is_shared(&self) -> bool {
         true
+    }
+
+    fn can_hold_a_file(&self) -> bool {
+        true
+    }
+
+    fn create_table(&self, section: &Section) -> Result<Option<String>> {
+        let table =
+            TableName::parse(&self.table).map_err(|why| section.error("sink.table", why))?;
+        Ok(Some(create_table(&table, &section.format.columns, &self.key)))
     }
 
     fn check(&self, section: &Section) -> Result<String> {

@@ -6,6 +6,7 @@ use futures_util::SinkExt;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Error, Statement};
 
+use super::array::Elements;
 use super::attempt::Attempt;
 use super::catalog::{self, FAMILY, has_trigger, trigger};
 use super::copy::{Values, pieces};
@@ -23,6 +24,7 @@ pub(super) struct Writer {
     route: Route,
     triggers_route: bool,
     has_shapes: bool,
+    arrays: Vec<Option<Elements>>,
     create_stage: String,
     copy: String,
     /// The driver can only COPY through a named statement, so each transaction prepares its own.
@@ -66,7 +68,10 @@ impl Writer {
             .as_ref()
             .map(|_| format!(", NULL::text AS {SHAPE}"))
             .unwrap_or_default();
+        let mut arrays: Vec<_> = target.columns.iter().map(|column| column.elements).collect();
+        while arrays.pop_if(|last| last.is_none()).is_some() {}
         Writer {
+            arrays,
             has_shapes: plan.format.changes.is_some(),
             create_stage: format!(
                 "CREATE TEMPORARY TABLE {STAGE} ON COMMIT DROP AS \
@@ -105,7 +110,7 @@ impl Writer {
         let mut copy = pin!(client.copy_in(&statement).await?);
         self.rows_since_truncate += count;
         Ok(async {
-            for piece in pieces(rows, self.is_staged()) {
+            for piece in pieces(rows, self.is_staged(), &self.arrays) {
                 copy.feed(piece).await?;
             }
             let copied = copy.finish().await?;
