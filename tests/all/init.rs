@@ -106,6 +106,8 @@ fn a_sound_file_loads_whole_and_each_guess_is_said() {
             "line 1 is taken for the header",
         ),
         ("Ohio,2022\nUtah,2023\n", r#"{"column_1":"Utah","column_2":2023}"#, "no header"),
+        ("r,0-1,2+\nN,1,2\nS,3,4\n", r#"{"r":"S","0_1":3,"2":4}"#, "the header"),
+        ("id,Zip code\n1,15237\n", r#"{"id":1,"zip_code":"15237"}"#, "the header"),
         (",0,1\n0,5,6\n", r#"{"column_1":0,"0":5,"1":6}"#, "the header"),
         ("id,,c\n1,x,z\n", r#"{"id":1,"column_2":"x","c":"z"}"#, "the header"),
         ("id,b,\n1,x,\n2,z,w\n", r#"{"id":2,"b":"z","column_3":"w"}"#, "the header"),

@@ -10,6 +10,8 @@ use crate::settings::Format;
 
 /// PostgreSQL cuts a longer name.
 const MAX_NAME: usize = 63;
+/// Such a column is text, though its sample may have only digits.
+const CODES: [&str; 5] = ["zip", "zipcode", "postal", "postcode", "phone"];
 
 /// One of the `columns` that a sample calls for.
 #[derive(Debug)]
@@ -47,7 +49,7 @@ impl Proposed {
 
     /// `field` is its name or its path in the input. `nulls` are the table's null words.
     pub(super) fn of(
-        Guess { mut column, null_words, remark }: Guess,
+        Guess { mut column, mut null_words, mut remark }: Guess,
         nulls: &[&str],
         field: &str,
         is_nested: bool,
@@ -56,6 +58,9 @@ impl Proposed {
         let words =
             if is_nested { field.replace("~0", "_").replace("~1", "_") } else { field.to_owned() };
         let base = identifier(&words).unwrap_or_else(|| format!("column_{}", taken.len() + 1));
+        if column.kind == ColumnType::BigInt && base.split('_').any(|word| CODES.contains(&word)) {
+            (column, null_words, remark) = (Column::new("", ColumnType::TEXT), Vec::new(), None);
+        }
         for number in 1.. {
             let end = if number == 1 { String::new() } else { format!("_{number}") };
             let start = &base[..base.floor_char_boundary(MAX_NAME - end.len())];

@@ -100,7 +100,7 @@ fn is_title(row: &SampleRow, rows: &[SampleRow], width: usize) -> bool {
                 && (width > 2 || row.fields.len() == 1 || is_lone_first()))
 }
 
-/// Years, days and pandas' `0,1,2` are names too, unless the column goes on in the same way.
+/// Years, days, ranges and pandas' `0,1,2` are names too, unless the column goes on in the same way.
 fn is_header(first: &SampleRow, body: &[SampleRow]) -> bool {
     let is_year =
         |text: &str| text.trim().parse::<u16>().is_ok_and(|it| (1800..2200).contains(&it));
@@ -111,7 +111,14 @@ fn is_header(first: &SampleRow, body: &[SampleRow]) -> bool {
     let data = || first.fields.iter().enumerate().filter(|(_, field)| is_data(field));
     let is_numbered = data().count() > 2 - usize::from(first.fields[0].is_empty()) * 2
         && data().zip(0..).all(|((_, field), number)| field.trim().parse() == Ok(number));
+    let is_number = |text: &String| text.trim().parse::<f64>().is_ok();
+    let is_range = |(at, field): (usize, &String)| {
+        !is_number(field)
+            && body.len() > 1
+            && body.iter().all(|row| row.fields.get(at).is_some_and(is_number))
+    };
     labels_over(first, body) > 0
+        || data().filter(|it| is_range(*it)).count() > 1
         || is_numbered
         || data().all(|(at, it)| is_period(it) && !goes_on(at))
 }
