@@ -142,3 +142,20 @@ fn wrong_keys_are_refused_with_the_way_out() {
         project.run("check").exits(2).says(advice);
     }
 }
+
+#[test]
+fn the_line_to_add_fits_the_tables_own_spellings_and_a_name_that_comes_twice() {
+    let project = loader("", "null = ['', '-']\ndecimal_separator = ','");
+    let file = "id;name;amount;tax;version;x;x\n1;a;1,50;0,25;1.5;a;1\n2;b;2;-;2.5;b;2\n";
+    project.write("in.csv", file);
+    let unknown = project.json("load t in.csv --dry-run")["unknown_columns"].clone();
+    let unknown = unknown.as_array().unwrap();
+    assert!(unknown.iter().all(|it| it["records"] == 2), "{unknown:?}");
+
+    project.reconfigure(AMOUNT, &format!("{AMOUNT} {},", texts(unknown, "add").join(",")));
+    assert_eq!(counts(&project.json("load t in.csv")), [2, 2, 0, 0]);
+    assert_eq!(
+        project.written()[1],
+        json!({ "id": 2, "name": "b", "amount": 2, "tax": null, "version": "2.5", "x": "b", "x_2": 2 })
+    );
+}

@@ -192,3 +192,46 @@ fn status_says_what_ran_and_whether_it_was_worse_than_usual() {
         assert!(lines.iter().any(|it| it == line), "{shown}");
     }
 }
+
+#[test]
+fn a_file_that_is_undone_leaves_the_last_load_of_its_name_as_it_was() {
+    let project = loader("budget.max_errors = 2", "all_or_nothing = true");
+    let (first, bad) = (orders(10, |id| id == 1), orders(12, |id| id > 5));
+    let open = || project.errors("--status open").len();
+    project.write("in.csv", &first);
+    project.json("load t in.csv");
+    project.write("in.csv", &bad);
+    for _ in 0..2 {
+        project.run("load t in.csv --force").exits(3);
+        assert_eq!((project.written().len(), open()), (9, 1 + 3));
+    }
+    project.run("load t in.csv").exits(2).says("has changed since it was loaded");
+    project.write("in.csv", &first);
+    assert_eq!(outcomes(&project.json("load t in.csv")), ["already_loaded"]);
+    assert_eq!(project.json("replay t --set amount=1 --dry-run")["resolved"], 1);
+
+    project.write("in.csv", orders(11, |_| false));
+    project.json("load t in.csv --force");
+    assert_eq!((project.written().len(), open()), (9 + 11, 0));
+}
+
+#[test]
+fn a_repeat_stays_skipped_when_the_file_that_it_repeats_is_replaced() {
+    let project = loader("", "repeated_content = 'skip'\nrepeated_name = 'new'");
+    for name in ["latest.csv", "mon.csv"] {
+        project.write(name, orders(3, |_| false));
+    }
+    project.json("load t latest.csv mon.csv");
+    project.write("latest.csv", format!("{HEADER}9,z,1\n"));
+    for _ in 0..2 {
+        project.json("load t latest.csv mon.csv");
+        assert_eq!(numbers(&project.written(), "id"), [1, 2, 3, 9]);
+    }
+}
+
+#[test]
+fn a_dry_run_counts_a_file_that_is_named_twice_once() {
+    let project = loader("", "");
+    project.write("in.csv", orders(3, |_| false));
+    assert_eq!(counts(&project.json("load t in.csv in.csv --dry-run")), [3, 3, 0, 0]);
+}

@@ -122,7 +122,9 @@ fn a_sound_file_loads_whole_and_each_guess_is_said() {
             r#"{"a":4,"b":5,"column_3":6}"#,
             "2 names and the records 3 fields",
         ),
-        ("depth,speed\nm,m/s\n1,2\n3,4\n", r#"{"depth":3,"speed":4}"#, "(header_rows)"),
+        ("a,b\n1,2,\n3,4,\n", r#"{"a":3,"b":4}"#, "(trailing_delimiter)"),
+        ("xmin,ctid\n1,2\n", r#"{"xmin_":1,"ctid_":2}"#, "the header"),
+        ("5,10\n0.1,0.2\n0.3,0.4\n0.5,0.6\n", r#"{"5":0.5,"10":0.6}"#, "the header"),
         ("a,n\nx,12345678901.123456789\n", r#"{"a":"x","n":12345678901.123456789}"#, "the header"),
         (
             "a,id\nx,712345678901234567\nx,7.12E+17\n",
@@ -183,4 +185,16 @@ fn a_second_table_is_added_from_several_files_and_the_comments_stay() {
         .exits(2)
         .says("c.jsonl: it has another format");
     assert_eq!(project.read("remand.toml"), config);
+}
+
+#[test]
+fn a_row_of_units_is_an_error_row_until_the_user_passes_over_it() {
+    let project = Project::empty();
+    project.write("in.csv", "depth,speed\nm,m/s\n1,2\n3,4\n");
+    project.run("init --table out --from in.csv").exits(0).says("set header_rows = 2");
+    assert_eq!(counts(&project.json("load out in.csv")), [3, 2, 1, 0]);
+
+    project.reconfigure("# header_rows = 2", "header_rows = 2");
+    project.write("bare.csv", "depth,speed\n5,6\n7,8\n");
+    project.run("load out bare.csv").exits(0).says("data in the header's line 2 (header_rows)");
 }

@@ -179,3 +179,26 @@ fn a_stream_is_a_sample_and_its_worker_tells_of_drift_and_takes_a_new_date_forma
         (right.into(), 1)
     );
 }
+
+#[test]
+fn init_gives_each_of_a_tables_columns_its_own_field() {
+    let server = Postgres::new();
+    for (table, columns, file, sample, row) in [
+        (
+            "whole",
+            "id int, meta jsonb",
+            "in.jsonl",
+            r#"{"id":1,"meta":{"a":{"b":2}}}"#,
+            r#"1|{"a": {"b": 2}}"#,
+        ),
+        ("placed", "b int, a int, row int", "in.csv", "a,b\n1,7,8\n", "8|7|1"),
+        ("typed", "id int, n int, s text", "in.csv", "id,n,s\n1,NA,NA\n", "1||NA"),
+    ] {
+        server.sql(&format!("CREATE TABLE {table} ({columns})"));
+        let project = empty(&server);
+        project.write(file, sample);
+        project.run(&format!("init --postgres {table} --from {file}")).exits(0);
+        assert_eq!(counts(&project.json(&format!("load {table} {file}"))), [1, 1, 0, 0]);
+        assert_eq!(server.sql(&format!("SELECT * FROM {table}")), row);
+    }
+}

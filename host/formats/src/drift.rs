@@ -1,11 +1,12 @@
 //! Columns and keys that the settings do not know, and the line that would load each.
 
 use std::collections::BTreeMap;
+use std::num::NonZero;
 
 use serde::{Deserialize, Serialize};
 
 use crate::column::Column;
-use crate::infer::{Proposed, toml_list};
+use crate::infer::{NewField, Proposed, toml_list};
 use crate::read::{Layout, nearest};
 use crate::settings::{Format, Settings};
 
@@ -16,7 +17,10 @@ const MAX_VALUE: usize = 200;
 
 /// What some records have that their settings do not know.
 #[derive(Debug, Default)]
-pub struct Drift(BTreeMap<String, Seen>);
+pub struct Drift(BTreeMap<String, BTreeMap<Occurrence, Seen>>);
+
+/// Set if a header has the name several times.
+type Occurrence = Option<NonZero<usize>>;
 
 /// A column or key that is not loaded.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -33,6 +37,7 @@ pub struct Unknown {
 
 pub(crate) struct Sighting<'a> {
     pub(crate) name: &'a str,
+    pub(crate) occurrence: Occurrence,
     pub(crate) is_nested: bool,
     pub(crate) layout: &'a Layout,
     pub(crate) records: u64,
@@ -49,25 +54,34 @@ struct Seen {
     renamed: Option<String>,
 }
 
+impl Seen {
+    fn add(&mut self, later: Seen) {
+        self.records += later.records;
+        let room = Drift::VALUES.saturating_sub(self.values.len());
+        self.values.extend(later.values.into_iter().take(room));
+    }
+}
+
 impl Drift {
     pub(crate) const VALUES: usize = 200;
 
     /// `absent` are the columns that those records have no value for.
     pub(crate) fn add<'a>(
         &mut self,
-        Sighting { name, is_nested, layout, records }: Sighting<'_>,
+        Sighting { name, occurrence, is_nested, layout, records }: Sighting<'_>,
         values: impl Iterator<Item = impl AsRef<str>>,
         absent: impl Iterator<Item = &'a Column>,
     ) {
         let name = &name[..name.floor_char_boundary(MAX_NAME)];
         if !self.0.contains_key(name) && self.0.len() < MAX_NAMES {
+            self.0.insert(name.to_owned(), BTreeMap::new());
+        }
+        let Some(of_name) = self.0.get_mut(name) else { return };
+        let seen = of_name.entry(occurrence).or_insert_with(|| {
             let renamed = as_new_name(absent, name, is_nested);
             let (format, delimiter) = (layout.format, layout.dialect.delimiter);
-            let seen =
-                Seen { records: 0, is_nested, format, delimiter, values: Vec::new(), renamed };
-            self.0.insert(name.to_owned(), seen);
-        }
-        let Some(seen) = self.0.get_mut(name) else { return };
+            Seen { records: 0, is_nested, format, delimiter, values: Vec::new(), renamed }
+        });
         seen.records += records;
         for value in values.take(Drift::VALUES.saturating_sub(seen.values.len())) {
             // Only a long value's kind matters.
@@ -83,14 +97,17 @@ impl Drift {
     /// Takes in what later records had. Returns the names that are new.
     pub fn merge(&mut self, later: Drift) -> Vec<String> {
         let mut new = Vec::new();
-        for (name, seen) in later.0 {
+        for (name, of_name) in later.0 {
             if let Some(known) = self.0.get_mut(&name) {
-                known.records += seen.records;
-                let room = Drift::VALUES.saturating_sub(known.values.len());
-                known.values.extend(seen.values.into_iter().take(room));
+                for (occurrence, seen) in of_name {
+                    match known.get_mut(&occurrence) {
+                        Some(known) => known.add(seen),
+                        None => _ = known.insert(occurrence, seen),
+                    }
+                }
             } else if self.0.len() < MAX_NAMES {
                 new.push(name.clone());
-                self.0.insert(name, seen);
+                self.0.insert(name, of_name);
             }
         }
         new
@@ -99,9 +116,10 @@ impl Drift {
     /// The first hundred that were seen, by name.
     pub fn unknown(&self, settings: &Settings) -> Vec<Unknown> {
         let mut taken = settings.columns.iter().map(|column| column.name.clone()).collect();
-        let describe = |(name, seen): (&String, &Seen)| {
+        let describe = |(name, (&occurrence, seen)): (&String, (&Occurrence, &Seen))| {
             let Seen { is_nested, format, delimiter, ref values, .. } = *seen;
-            let column = Proposed::later(name, is_nested, values, format, delimiter, &mut taken);
+            let field = NewField { name, occurrence, is_nested, values, format, delimiter };
+            let column = Proposed::later(&field, settings, &mut taken);
             Unknown {
                 name: name.clone(),
                 records: seen.records,
@@ -109,7 +127,9 @@ impl Drift {
                 renamed: seen.renamed.clone(),
             }
         };
-        self.0.iter().map(describe).collect()
+        let all =
+            self.0.iter().flat_map(|(name, of_name)| of_name.iter().map(move |it| (name, it)));
+        all.map(describe).collect()
     }
 }
 

@@ -35,8 +35,8 @@ pub struct Settings {
     pub(crate) ignore_extra_columns: bool,
     /// Names and JSON Pointers that are known, and not loaded.
     pub(crate) ignore_columns: Vec<String>,
-    decimal_separator: Option<char>,
-    thousands_separator: Option<char>,
+    pub(crate) decimal_separator: Option<char>,
+    pub(crate) thousands_separator: Option<char>,
     /// In the order of a row's values.
     pub columns: Vec<Column>,
     pub(crate) envelope: Option<ChangeFormat>,

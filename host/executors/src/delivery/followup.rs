@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::set::Set;
 use crate::error::Result;
 
+/// The note on a row that a later load has taken the place of.
+pub(crate) const LOADED_AGAIN: &str = "its file was loaded again";
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Followup {
@@ -19,6 +22,9 @@ pub(crate) struct Followup {
     /// Rows that a replay would put over a later record of their key.
     #[serde(skip_serializing_if = "Set::is_empty")]
     pub(crate) outdated: Set,
+    /// Rows of the load that an all-or-nothing file has taken the place of.
+    #[serde(skip_serializing_if = "Set::is_empty")]
+    pub(crate) superseded: Set,
     /// Waiting rows of which the sink no longer has a copy, and that are to be open.
     #[serde(skip_serializing_if = "Set::is_empty")]
     pub(crate) given_up: Set,
@@ -36,6 +42,7 @@ impl Followup {
             table.confirm_repairs(self.repaired.rows())?;
         }
         errors.give_up(self.given_up.rows())?;
+        errors.dismiss(self.superseded.rows(), LOADED_AGAIN)?;
         self.dismiss_outdated(errors)
     }
 

@@ -118,6 +118,14 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
+    /// Commits a checkpoint with no rows.
+    pub(crate) fn commit_alone(&mut self, key: &str, checkpoint: &str) -> Result<()> {
+        self.with_sink(|sink| match sink.begin(key)? {
+            Begun::Open => sink.commit(key, checkpoint),
+            Begun::AlreadyCommitted => Ok(()),
+        })
+    }
+
     /// Starts a transaction, or goes on with the one that holds earlier parts.
     pub(super) fn begin(&mut self, key: &str) -> Result<Begun, SinkError> {
         match &self.held {

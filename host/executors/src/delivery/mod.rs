@@ -29,7 +29,7 @@ pub(crate) use batch::{Batch, Disposition, GROUP, Kind, MAX_BYTES, Provenance};
 pub use counts::{Counts, Earlier};
 pub(crate) use dead_letters::{DeadLetterSettings, DeadLetters, Letter};
 pub(crate) use envelope::{Envelope, Fault, Message, Place};
-pub(crate) use followup::Followup;
+pub(crate) use followup::{Followup, LOADED_AGAIN};
 pub(crate) use framing::{Framing, Opened, Side};
 pub(crate) use intake::{Record, add_message, add_row};
 pub(crate) use job::{Job, check_shutdown, job_shelf};

@@ -204,10 +204,7 @@ impl Round<'_, '_> {
         if !self.cursor.part.is_empty()
             && let Some((key, page)) = self.progress.take_page()
         {
-            self.job.with_sink(|sink| match sink.begin(&key)? {
-                Begun::Open => sink.commit(&key, &page),
-                Begun::AlreadyCommitted => Ok(()),
-            })?;
+            self.job.commit_alone(&key, &page)?;
         }
         let mut attempts = Attempts::new();
         while let Err(error) = self.transact() {

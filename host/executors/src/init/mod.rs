@@ -1,5 +1,6 @@
 //! `remand init`: a table's sections of the config, from its samples and its sink.
 
+mod fit;
 mod request;
 mod samples;
 
@@ -7,7 +8,7 @@ use remand::Config;
 use remand_formats::{Inferred, Proposed, toml_list, toml_string};
 
 pub use self::request::{Broker, NewTable, PostgresTable, Stream};
-use crate::connector::postgres::{self, TableColumn};
+use crate::connector::postgres;
 use crate::error::{Error, Result};
 use crate::url::UrlVariable;
 
@@ -31,7 +32,7 @@ pub fn propose(table: &NewTable) -> Result<Proposal> {
         let variable =
             UrlVariable::try_from(url_env.clone()).map_err(|it| Error::Mismatch(it.into()))?;
         let url = variable.read(&Config::default(), "sink")?;
-        let primary_key = fit(&mut inferred, postgres::describe(url_env, &url, name)?)?;
+        let primary_key = fit::to_table(&mut inferred, postgres::describe(url_env, &url, name)?)?;
         if key.is_empty() && !primary_key.is_empty() {
             inferred.notes.push(format!(
                 "rows are upserted on the primary key {} (key)",
@@ -74,63 +75,6 @@ policy = "builtin:standard"  # record bad data, retry outages, stop for anything
     lines.extend(sink(table, &key));
     lines.extend(source(table, &key, inferred.has_open_end));
     Ok(Proposal { policy, load: lines.join("\n") + "\n", notes: inferred.notes })
-}
-
-/// Keeps the columns that the table has, with its names and types. Returns its primary key, if
-/// they have all of it.
-fn fit(inferred: &mut Inferred, of_table: Vec<TableColumn>) -> Result<Vec<String>> {
-    let (mut sampled, has_sample) =
-        (std::mem::take(&mut inferred.columns), inferred.records > 0 || !inferred.keys.is_empty());
-    let by_place = inferred.keys.iter().any(|key| key == "header = false");
-    let (mut key, mut has_whole_key) = (Vec::new(), true);
-    let is_fed = |it: &&TableColumn| sampled.len() >= of_table.len() || !it.has_default;
-    let in_order: Vec<_> = of_table.iter().filter(is_fed).map(|it| it.name.clone()).collect();
-    if by_place && in_order.len() != sampled.len() {
-        return Err(Error::Mismatch(format!(
-            "the sample has no header and {} fields, and the table has {} columns; use --create-table \
-             to see the fields, and name them yourself",
-            sampled.len(),
-            of_table.len()
-        )));
-    }
-    for TableColumn { name, kind, is_not_null, has_default, is_key } in of_table {
-        let own = Proposed::new(&name, kind, is_not_null);
-        let found = match by_place {
-            true => in_order.contains(&name).then_some(0),
-            false => sampled
-                .iter()
-                .position(|it| it.name() == name)
-                .or_else(|| sampled.iter().position(|it| it.is_for(&name))),
-        };
-        let column = match found.map(|place| sampled.remove(place)) {
-            Some(mut column) => {
-                column.fit(own);
-                column
-            }
-            None if has_sample && (has_default || !is_not_null) => {
-                inferred.notes.push(format!(
-                    "the sample has no `{name}`, so that column is left to its default"
-                ));
-                has_whole_key &= !is_key;
-                continue;
-            }
-            None => {
-                let lack = || {
-                    format!(
-                        "the sample has no `{name}`, which the table needs; say where it is (from)"
-                    )
-                };
-                inferred.notes.extend(has_sample.then(lack));
-                own
-            }
-        };
-        key.extend(is_key.then_some(name));
-        inferred.columns.push(column);
-    }
-    let left_out =
-        |it: &Proposed| format!("the table has no column for {}, so it is not loaded", it.keys());
-    inferred.notes.extend(sampled.iter().map(left_out));
-    Ok(if has_whole_key { key } else { Vec::new() })
 }
 
 fn sink(table: &NewTable, key: &[String]) -> Vec<String> {

@@ -6,8 +6,8 @@ use std::collections::hash_map::Entry;
 use remand::{ErrorTable, Filter, Row};
 
 use super::receipts::{Receipts, has_receipt};
-use crate::connector::file::{Checkpoint, LOADED_AGAIN};
-use crate::delivery::{Job, Mode, Set, Skip};
+use crate::connector::file::Checkpoint;
+use crate::delivery::{Job, LOADED_AGAIN, Mode, Set, Skip};
 use crate::error::Result;
 
 pub(super) struct History {

@@ -148,6 +148,7 @@ impl Decoder {
             if !name.is_empty() || values.peek().is_some() {
                 let seen = Sighting {
                     name,
+                    occurrence: self.layout.occurrence(position),
                     is_nested: false,
                     layout: &self.layout,
                     records: records.count() as u64,
@@ -161,7 +162,8 @@ impl Decoder {
     fn note_unknown_keys(&self, cells: &Cells<'_>, drift: &mut Drift) {
         let empty = self.columns().iter().zip(&cells.values).filter(|(_, it)| it.raw().is_none());
         for &UnknownKey { ref name, is_nested, json } in &cells.unknown {
-            let seen = Sighting { name, is_nested, layout: &self.layout, records: 1 };
+            let seen =
+                Sighting { name, occurrence: None, is_nested, layout: &self.layout, records: 1 };
             let values = Some(json).filter(|it| !matches!(*it, "null" | "\"\""));
             drift.add(seen, values.into_iter(), empty.clone().map(|(column, _)| column));
         }

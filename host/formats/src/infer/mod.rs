@@ -11,6 +11,7 @@ use std::collections::HashSet;
 use std::io;
 use std::num::NonZero;
 
+pub(crate) use self::proposed::NewField;
 pub use self::proposed::{Proposed, toml_list, toml_string};
 use self::sample::{Field, Sample, Values};
 use self::types::{Guess, guess};
@@ -35,6 +36,10 @@ pub struct Inferred {
     pub records: u64,
     /// Whether a file's last line had no line break.
     pub has_open_end: bool,
+    /// Whether its columns go by their places, so that their order and number must stay.
+    pub goes_by_place: bool,
+    /// Whether the sample names any of its columns.
+    pub has_names: bool,
 }
 
 /// Looks at a feed's files, one by one.
@@ -62,7 +67,7 @@ impl Sampler {
             (
                 it.format,
                 it.header,
-                it.header_rows,
+                it.trailing_delimiter,
                 (!it.header).then_some((it.skip_rows, it.columns.len())),
             )
         };
@@ -93,7 +98,7 @@ impl Sampler {
                 _ => self.propose_keys(&mut inferred),
             }
         }
-        for Proposed { column, remark } in &inferred.columns {
+        for Proposed { column, remark, .. } in &inferred.columns {
             let name = &column.name;
             let own_nulls = column.null.as_deref().map(toml_list);
             inferred.notes.extend(
@@ -133,9 +138,11 @@ impl Sampler {
         inferred
             .keys
             .extend(first.skip_rows.filter(|it| *it > 0).map(|it| format!("skip_rows = {it}")));
-        inferred.keys.extend(
-            (first.header_rows.get() > 1).then(|| format!("header_rows = {}", first.header_rows)),
-        );
+        if any(|it| it.header_rows.get() > 1) {
+            inferred
+                .keys
+                .push("# header_rows = 2  # if the row below the names is never data".into());
+        }
         if self.longest_record as u64 > Settings::default().max_record {
             let mebibytes = (2 * self.longest_record).div_ceil(1 << 20).min(256);
             inferred.keys.push(format!("max_record = \"{mebibytes} MiB\""));
@@ -145,6 +152,11 @@ impl Sampler {
                 any(|it| it.encoding.is_some()),
                 "encoding = \"windows-1252\"",
                 "it is not UTF-8, and is taken for windows-1252 (encoding)",
+            ),
+            (
+                any(|it| it.trailing_delimiter == Some(true)),
+                "trailing_delimiter = true",
+                "each record is taken to end with a delimiter (trailing_delimiter)",
             ),
             (
                 any(|it| it.escape.0.is_some()),
@@ -172,6 +184,8 @@ impl Sampler {
                 && (first.header || (it.is_last && all.len() > 1))
         };
         let fields: Vec<_> = all.iter().filter(|field| !is_void(field)).collect();
+        inferred.goes_by_place = !first.header;
+        inferred.has_names = fields.iter().any(|it| !it.name.is_empty());
         let delimiter = first.delimiter.map_or(b',', |it| it.0);
         let guesses: Vec<_> =
             fields.iter().map(|it| guess(&it.tally, Format::Csv, delimiter)).collect();
@@ -232,7 +246,9 @@ impl Inferred {
     fn choose_nulls(&mut self, guesses: &[Guess], has_mark: bool) -> Vec<&'static str> {
         let is_used = |word: &&str| {
             (has_mark && *word == CERTAIN_NULLS[0])
-                || guesses.iter().any(|it| it.null_words.contains(word))
+                || guesses
+                    .iter()
+                    .any(|it| it.column.kind != ColumnType::TEXT && it.null_words.contains(word))
         };
         let nulls: Vec<_> =
             [""].into_iter().chain(CERTAIN_NULLS.into_iter().filter(is_used)).collect();

@@ -140,7 +140,7 @@ impl Sample {
                 }
             };
             (settings.columns, notes) = (places.iter().map(column).collect(), table.notes);
-            settings.trailing_delimiter = Some(false);
+            settings.trailing_delimiter.get_or_insert(false);
         }
 
         let Opened { mut records, layout, notes: found, .. } =

@@ -58,29 +58,38 @@ pub(super) fn find(rows: impl Fn(u8) -> Vec<SampleRow>, settings: &mut Settings)
     }
     notes.push(format!("line {line} is taken for the header (header, skip_rows)"));
     if header_rows == 2 {
-        notes.push("the row below it is taken for a second header row (header_rows)".into());
+        notes.push(
+            "the row below it looks like a second header row, and will be an error row unless you \
+             set header_rows = 2"
+                .into(),
+        );
     }
 
     let mut names: Vec<String> = first.fields.iter().map(|name| name.trim().to_owned()).collect();
     let mut in_table = body.iter().filter(|row| row.fields.len() == width);
     let is_regular = 10 * in_table.clone().count() >= 9 * body.len();
     (settings.header_rows, settings.trailing_delimiter) = (NonZero::new(header_rows)?, Some(false));
-    if names.len() != width && is_regular {
+    let is_one_short = names.len() + 1 == width;
+    let ends_blank = |row: &SampleRow| row.fields[width - 1].trim().is_empty();
+    if is_one_short
+        && names.last().is_some_and(|name| !name.is_empty())
+        && is_regular
+        && in_table.clone().all(ends_blank)
+    {
+        settings.trailing_delimiter = Some(true);
+    } else if names.len() != width && is_regular {
         notes.push(format!(
             "the header has {} names and the records {width} fields, so columns go by their places; \
              check that each has the right name",
             names.len()
         ));
         // R writes no name over the names of its rows.
-        if names.len() + 1 == width
-            && in_table.all(|row| !row.fields[width - 1].is_empty())
-            && are_row_numbers(body)
-        {
+        if is_one_short && !in_table.any(ends_blank) && are_row_numbers(body) {
             names.insert(0, "row".into());
         }
         names.resize(width, String::new());
         (settings.header, settings.header_rows) = (false, NonZero::<usize>::MIN);
-        settings.skip_rows = Some(table[header_rows - 1].lines_through);
+        settings.skip_rows = Some(first.lines_through);
     }
     Some(Table { names, notes })
 }
@@ -117,7 +126,14 @@ fn is_header(first: &SampleRow, body: &[SampleRow]) -> bool {
             && body.len() > 1
             && body.iter().all(|row| row.fields.get(at).is_some_and(is_number))
     };
+    let is_step = |(at, field): (usize, &String)| {
+        let is_fraction = |text: &String| is_number(text) && text.contains('.');
+        let is_over_fractions = body.iter().all(|row| row.fields.get(at).is_some_and(is_fraction));
+        field.trim().parse::<u64>().ok().filter(|_| is_over_fractions && body.len() > 2)
+    };
+    let steps: Option<Vec<_>> = data().map(is_step).collect();
     labels_over(first, body) > 0
+        || steps.is_some_and(|it| it.len() > 1 && it.is_sorted_by(|a, b| a < b))
         || data().filter(|it| is_range(*it)).count() > 1
         || is_numbered
         || data().all(|(at, it)| is_period(it) && !goes_on(at))

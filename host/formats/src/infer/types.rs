@@ -23,7 +23,7 @@ const SPREADSHEET_DIGITS: usize = 11;
 
 pub(super) struct Guess {
     pub(super) column: Column,
-    /// Words among the values that mean null.
+    /// Words among the values that mean null, unless the column is text.
     pub(super) null_words: Vec<&'static str>,
     pub(super) remark: Option<String>,
 }
@@ -46,13 +46,11 @@ pub(super) fn guess(tally: &Tally, format: Format, delimiter: u8) -> Guess {
     let number = || may_be_number.then(|| votes.number())?;
     let found = votes.json(format).or_else(number).or_else(|| votes.flag());
     let found = found.or_else(|| votes.other()).or_else(|| votes.spelled_time());
+    let is_there = |word: &&str| nulls.iter().any(|it| it.text == *word);
+    let null_words = NULL_WORDS.into_iter().filter(is_there).collect();
     match found.unwrap_or_else(|| Err(votes.near_miss().filter(|_| format == Format::Csv))) {
-        Ok(column) => {
-            let is_there = |word: &&str| nulls.iter().any(|it| it.text == *word);
-            let null_words = NULL_WORDS.into_iter().filter(is_there).collect();
-            Guess { remark: votes.remark(&column), column, null_words }
-        }
-        Err(remark) => Guess { column: plain(ColumnType::TEXT), null_words: Vec::new(), remark },
+        Ok(column) => Guess { remark: votes.remark(&column), column, null_words },
+        Err(remark) => Guess { column: plain(ColumnType::TEXT), null_words, remark },
     }
 }
 

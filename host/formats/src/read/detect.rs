@@ -190,6 +190,11 @@ impl Detection<'_> {
         below.retain(|row| row.lines_before >= lines_through);
         let (passed_over, records) =
             below.split_at(below.len().min(self.settings.header_rows.get() - 1));
+        if let Some(row) = passed_over.iter().find(|row| row.fields.iter().any(|it| is_data(it))) {
+            let line = row.lines_before + 1;
+            self.notes
+                .push(format!("what looks like data in the header's line {line} (header_rows)"));
+        }
         let has_types = self.settings.columns.iter().any(|it| it.kind != ColumnType::TEXT);
         if let [first, body @ ..] = records
             && !first.fields.iter().any(|field| is_data(field))

@@ -1,6 +1,7 @@
 //! All that it takes to read one of a file's records by itself.
 
 use std::collections::{HashMap, HashSet};
+use std::num::NonZero;
 
 use serde::{Deserialize, Serialize};
 
@@ -139,6 +140,15 @@ impl Layout {
         let ignored: HashSet<_> = settings.ignore_columns.iter().map(|it| normalized(it)).collect();
         let names = self.header.iter().flatten().map(|name| name.trim()).enumerate();
         names.filter(move |(at, name)| !used.contains(at) && !ignored.contains(&normalized(name)))
+    }
+
+    /// Which of the fields of its name this one is, if the header has several.
+    pub(crate) fn occurrence(&self, position: usize) -> Option<NonZero<usize>> {
+        let (header, same) =
+            (self.header.as_ref()?, |a: &str, b: &str| normalized(a) == normalized(b));
+        let count =
+            |names: &[String]| names.iter().filter(|it| same(it, &header[position])).count();
+        NonZero::new(count(&header[..=position])).filter(|_| count(header) > 1)
     }
 
     #[inline]

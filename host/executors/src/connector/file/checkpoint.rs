@@ -33,6 +33,17 @@ pub(crate) struct Checkpoint {
     pub(super) synced: Option<Mark>,
     #[serde(flatten)]
     pub(crate) followup: Followup,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) attempt: Option<Attempt>,
+}
+
+/// A load of an all-or-nothing file that has begun since, and of which the sink has nothing.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Attempt {
+    pub(super) content: String,
+    /// Its error rows are those after this, from `line` on.
+    pub(super) mark: Mark,
+    pub(super) line: u64,
 }
 
 /// What all the runs of one load hand on to each other.
@@ -51,8 +62,6 @@ pub(super) struct Load {
     pub(super) first_written: Option<u64>,
     pub(super) sample: Sample,
     pub(super) spent: Spent,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(super) is_all_or_nothing: bool,
     pub(super) recorded: Option<Recorded>,
 }
 
@@ -144,6 +153,31 @@ impl Checkpoint {
         format!("lines {table} {page} {file}")
     }
 
+    /// That of a file which was passed over, as the sink has its records under another name.
+    pub(super) fn of_repeat(content: &str, load: Load, mark: Mark) -> Checkpoint {
+        Checkpoint {
+            content: content.to_owned(),
+            ends_line: true,
+            place: Place::default(),
+            load: Load { began: Some(mark), ..load },
+            finished: true,
+            over_budget: None,
+            mark,
+            synced: None,
+            followup: Followup::default(),
+            attempt: None,
+        }
+    }
+
+    pub(super) fn to_json(&self, file: &str) -> Result<String> {
+        serde_json::to_string(self).map_err(|cause| Error::environment(file, cause))
+    }
+
+    /// Whether it is there for its attempt alone.
+    pub(super) fn is_only_attempt(&self) -> bool {
+        self.attempt.is_some() && !self.finished && self.place.records == 0
+    }
+
     pub(crate) fn read(saved: &Saved, file: &str) -> Result<Checkpoint> {
         serde_json::from_str(&saved.checkpoint).map_err(|_| damaged(file))
     }
@@ -171,13 +205,16 @@ impl Checkpoint {
                 .line
                 .is_some_and(|line| settled.contains(&line) && !recorded.contains(line));
         }
-        !self.load.has_row(row) && supersedes.is_some_and(|since| !since.covers(row.id))
+        self.followup.superseded.has_row(row.id)
+            || (!self.load.has_row(row) && supersedes.is_some_and(|since| !since.covers(row.id)))
     }
 
     /// Whether going on with this load reads the row's record again.
     pub(crate) fn will_read_again(&self, row: &Row) -> bool {
+        let is_after = |mark: Mark, line| !mark.covers(row.id) && row.line >= Some(line);
         let is_pipe = self.content.is_empty();
-        !is_pipe && !self.finished && !self.mark.covers(row.id) && row.line >= Some(self.place.line)
+        (!is_pipe && !self.finished && is_after(self.mark, self.place.line))
+            || self.attempt.as_ref().is_some_and(|it| is_after(it.mark, it.line))
     }
 }
 

@@ -17,6 +17,7 @@ mod run;
 mod sample;
 mod source;
 mod supersede;
+mod take_back;
 mod verdict;
 
 pub(crate) use checkpoint::Checkpoint;
@@ -25,4 +26,3 @@ pub(crate) use input::InputFile;
 pub use options::{IfLoaded, LoadOptions, Watcher};
 pub(crate) use reader::BATCH_SIZE;
 pub use result::{FileOutcome, FileResult, Totals};
-pub(crate) use supersede::LOADED_AGAIN;

@@ -2,7 +2,7 @@
 
 use remand::Mark;
 
-use super::checkpoint::{Checkpoint, Load, Place, Recorded, Spent};
+use super::checkpoint::{Attempt, Checkpoint, Load, Place, Recorded, Spent};
 use super::likeness::Likeness;
 use super::options::{IfLoaded, LoadOptions};
 use super::supersede::Superseded;
@@ -20,6 +20,10 @@ pub(super) struct Start {
     /// Whether the record on `line` was loaded in part, in a form that a second write cannot replace.
     pub(super) leaves_cut_record: bool,
     pub(super) note: Option<String>,
+    /// An earlier one, whose rows must not be replayed.
+    pub(super) attempt: Option<Attempt>,
+    /// What stays true of the sink until an all-or-nothing file commits.
+    pub(super) standing: Option<Checkpoint>,
 }
 
 /// All that the plan rests on, beside the checkpoint.
@@ -30,6 +34,7 @@ pub(super) struct Situation<'a> {
     /// The sink has been emptied or replaced since the checkpoint.
     pub(super) is_detached: bool,
     pub(super) upserts: bool,
+    pub(super) is_all_or_nothing: bool,
     /// Each new file comes under the name of the last.
     pub(super) names_repeat: bool,
     /// The hash of the table's config.
@@ -47,6 +52,8 @@ impl Start {
             supersedes: None,
             leaves_cut_record: false,
             note: None,
+            attempt: None,
+            standing: None,
         }
     }
 
@@ -62,11 +69,10 @@ impl Situation<'_> {
         use Likeness::{Cut, Mended, Other, Overlapping, Same, SameUntil};
 
         let start = match (&self.likeness, self.options.if_loaded) {
-            // The last file is not in the sink, so a replay must not send its bad records alone.
-            (SameUntil(_), _)
-                if last.place.records == 0 && !last.finished && last.load.is_all_or_nothing =>
-            {
-                Start { rewind: None, ..self.anew(last, Superseded::FromLine(0)) }
+            _ if last.is_only_attempt() => {
+                let mut start = Start::fresh(self.config);
+                start.load.supersedes = last.load.supersedes.or(last.load.began);
+                start
             }
             // With nothing loaded, any file is the same so far, and its rows may be all that is left.
             (SameUntil(_), Resume | New | Force) if last.place.records == 0 => {
@@ -132,7 +138,9 @@ impl Situation<'_> {
                 Start { note: Some(format!("{} {note}", self.file)), ..start }
             }
         };
-        Ok(Some(start))
+        let is_standing = self.is_all_or_nothing && !self.is_detached && !last.is_only_attempt();
+        let standing = is_standing.then(|| last.clone());
+        Ok(Some(Start { attempt: last.attempt.clone(), standing, ..start }))
     }
 
     fn anew(&self, last: &Checkpoint, superseded: Superseded) -> Start {
@@ -146,7 +154,8 @@ impl Situation<'_> {
 
     /// A start that reads nothing of a finished file, and only renews its checkpoint.
     pub(super) fn go_past_the_end(&self, last: &Checkpoint) -> Start {
-        Start { note: None, ..self.start_at(last.place.line, last.place, last) }
+        let start = self.start_at(last.place.line, last.place, last);
+        Start { note: None, attempt: last.attempt.clone(), ..start }
     }
 
     /// `place` is where the checkpoint's records end in the file as it is now.

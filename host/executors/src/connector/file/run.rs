@@ -1,12 +1,11 @@
 //! One command's work on each of its files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use remand::Origin;
 use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::checkpoint::{Checkpoint, Spent};
+use super::checkpoint::{Checkpoint, Load, Spent};
 use super::input::InputFile;
 use super::likeness::Likeness;
 use super::lost::LostRows;
@@ -15,10 +14,10 @@ use super::repeats::Repeats;
 use super::result::FileOutcome;
 use super::resume::{Situation, Start};
 use super::source::{FileSource, OpenFile};
-use super::supersede::EarlierRows;
+use super::take_back;
 use super::verdict::Verdict;
 use crate::delivery::reading::new_id;
-use crate::delivery::{Counts, Job, Mode, TakeUpDue, drain};
+use crate::delivery::{Counts, Job, LOADED_AGAIN, Mode, TakeUpDue, drain};
 use crate::error::{Error, Result};
 use crate::feed::{RepeatedContent, RepeatedName};
 
@@ -36,6 +35,8 @@ pub(super) struct Run<'a, 'j> {
     due: TakeUpDue<'a>,
     verdict: Verdict,
     repeats: Repeats,
+    /// The files that a dry run has been through, since it keeps no checkpoints.
+    tried: HashSet<String>,
     /// The files that were loaded before, by whether the sink has been emptied or replaced since.
     passed_over: [Vec<String>; 2],
 }
@@ -61,6 +62,7 @@ impl<'a, 'j> Run<'a, 'j> {
             due,
             verdict,
             repeats,
+            tried: HashSet::new(),
             passed_over,
         })
     }
@@ -69,22 +71,20 @@ impl<'a, 'j> Run<'a, 'j> {
         if !self.job.section.feed.all_or_nothing {
             return self.try_file(file);
         }
-        let (before, options, mut restarts) = (self.job.counts, self.options, 0);
-        let ended = loop {
+        let (before, mut restarts) = (self.job.counts, 0);
+        loop {
             self.job.renew_budget()?;
             let ended = self.try_file(file);
             if ended.is_err() {
                 self.job.undo(&before)?;
             }
             if !matches!(ended, Err(Error::Undone)) || file.size.is_none() || restarts == RESTARTS {
-                break ended;
+                return ended;
             }
             self.watcher.note(&format!("{}: the sink failed, so the file starts again", file.name));
             self.job.counts = Counts { retried: self.job.counts.retried, ..before };
-            (self.options.if_loaded, restarts) = (IfLoaded::Resume, restarts + 1);
-        };
-        self.options = options;
-        ended
+            restarts += 1;
+        }
     }
 
     fn try_file(&mut self, file: &InputFile) -> Result<FileOutcome> {
@@ -93,7 +93,7 @@ impl<'a, 'j> Run<'a, 'j> {
             return Ok(FileOutcome::AlreadyLoaded);
         };
         if start.is_fresh() && self.is_skipped_repeat(file, &content.hash)? {
-            return Ok(FileOutcome::Repeat);
+            return self.remember_repeat(name, &content.hash, start).map(|()| FileOutcome::Repeat);
         }
         self.watcher.started(name, file.size);
         let open = OpenFile::new(
@@ -107,7 +107,7 @@ impl<'a, 'j> Run<'a, 'j> {
         if lost.is_none() {
             file.require_records(self.job.section)?;
         }
-        self.take_rows_back(&open, &start)?;
+        let superseded = take_back::rows(self.job, &open, &start, self.watcher)?;
         if !self.has_budget_window {
             // The failures of lost rows are about to be counted again.
             let (Spent { failures, records, .. }, again) = (start.load.spent, lost.as_ref());
@@ -121,17 +121,20 @@ impl<'a, 'j> Run<'a, 'j> {
         }
 
         start.load.run.clone_from(&self.id);
-        start.load.is_all_or_nothing = self.job.section.feed.all_or_nothing;
         // A pipe cannot be read again, so its lines would serve nobody.
         start.load.recorded.take_if(|_| file.size.is_none());
         let (read_before, second_header) = (self.job.counts.read, open.second_header);
         // Due rows would commit the open transaction.
         let due: TakeUpDue<'_> =
-            if start.load.is_all_or_nothing { &mut |_, _| Ok(()) } else { self.due };
-        let mut source = FileSource::start(self.job, open, start, self.watcher)?;
+            if self.job.section.feed.all_or_nothing { &mut |_, _| Ok(()) } else { self.due };
+        let mut source = FileSource::start(self.job, open, start, superseded, self.watcher)?;
         drain(self.job, &mut source, due, None)?;
         let (records, flaw) = (source.records(), source.flaw());
         flaw.map_or(Ok(()), |flaw| Err(Error::Verdict(format!("{name}: {flaw}"))))?;
+        self.job.errors.dismiss(source.superseded.rows(), LOADED_AGAIN)?;
+        if self.job.mode == Mode::DryRun && file.size.is_some() {
+            self.tried.insert(name.clone());
+        }
         self.verdict.loaded(name, &source.load, self.job.counts.read - read_before);
         self.verdict.second_header = second_header.map(|line| (name.clone(), line));
         match records {
@@ -158,6 +161,17 @@ impl<'a, 'j> Run<'a, 'j> {
         };
         self.watcher.note(&format!("{same}; {sequel}"));
         Ok(is_skipped)
+    }
+
+    /// So that it stays passed over when the file that it repeats is replaced.
+    fn remember_repeat(&mut self, name: &str, hash: &str, start: Start) -> Result<()> {
+        if self.job.mode == Mode::DryRun {
+            return Ok(());
+        }
+        take_back::attempt(self.job, name, hash, &start)?;
+        let load = Load { supersedes: None, ..start.load };
+        let json = Checkpoint::of_repeat(hash, load, self.job.engine.sync()?).to_json(name)?;
+        self.job.commit_alone(&Checkpoint::key(&self.job.section.table, name), &json)
     }
 
     /// Says which files were passed over, and fails if every record failed.
@@ -189,6 +203,9 @@ impl<'a, 'j> Run<'a, 'j> {
         content: &str,
     ) -> Result<Option<(Start, Option<LostRows>)>> {
         let name = &*file.name;
+        if self.tried.contains(name) && self.options.if_loaded != IfLoaded::Force {
+            return Ok(None);
+        }
         let Some((last, is_detached)) = self.last_checkpoint(file)? else {
             return Ok(Some((Start::fresh(self.config), None)));
         };
@@ -199,6 +216,7 @@ impl<'a, 'j> Run<'a, 'j> {
             options: self.options,
             names_repeat: self.job.section.feed.repeated_name == RepeatedName::New,
             upserts: self.job.section.upsert.is_some(),
+            is_all_or_nothing: self.job.section.feed.all_or_nothing,
             config: self.config,
             is_detached,
         };
@@ -270,36 +288,6 @@ impl<'a, 'j> Run<'a, 'j> {
         };
         self.watcher.note(&format!("{name}: {problem}; {advice}"));
         Ok(None)
-    }
-
-    /// Clears away the rows of records that will be read again, which a replay would send twice.
-    fn take_rows_back(
-        &mut self,
-        OpenFile { file, from, .. }: &OpenFile,
-        start: &Start,
-    ) -> Result<()> {
-        if let Some((mark, line)) = start.rewind {
-            self.job.table.rewind(mark, Some(Origin::line(&file.name, line)))?;
-        }
-        let Some((load, which)) = &start.supersedes else { return Ok(()) };
-        let (dismissed, open) = EarlierRows { job: self.job, file, load }.dismiss(*which, from)?;
-        let mut note = |note: String| self.watcher.note(&format!("{}: {note}", file.name));
-        if dismissed > 0 {
-            note(format!("dismissed {dismissed} open rows of its last load"));
-        } else if start.leaves_cut_record {
-            note(format!(
-                "line {} was loaded before it was whole, and is now loaded again; unless the policy \
-                 dropped its cut form, that is still in the sink, so remove it there",
-                start.line
-            ));
-        }
-        if open > 0 && start.is_fresh() {
-            note(format!(
-                "{open} rows of the last file under this name stay open; dismiss them if this one \
-                 has their records"
-            ));
-        }
-        Ok(())
     }
 }
 

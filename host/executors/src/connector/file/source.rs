@@ -9,7 +9,7 @@ use std::time::Duration;
 use remand::{Engine, EscalationKind, Mark, Table};
 use remand_formats::{Opened, Records};
 
-use super::checkpoint::{Checkpoint, Load, Place};
+use super::checkpoint::{Attempt, Checkpoint, Load, Place};
 use super::input::{Content, InputFile};
 use super::options::Watcher;
 use super::reader::{BATCH_SIZE, Chunk, Marks, Reader, spawn};
@@ -28,7 +28,7 @@ const CHECK_SHUTDOWN: Duration = Duration::from_millis(50);
 /// A file whose header fits the config.
 pub(super) struct OpenFile {
     pub(super) file: InputFile,
-    content: Content,
+    pub(super) content: Content,
     records: Records,
     pub(super) from: Arc<Provenance>,
     pub(super) second_header: Option<u64>,
@@ -86,6 +86,10 @@ pub(super) struct FileSource<'a> {
     pub(super) load: Load,
     /// What `load` becomes if the last checkpoint commits.
     proposed: Load,
+    /// The checkpoint that holds until an all-or-nothing file commits.
+    standing: Option<Checkpoint>,
+    /// The rows that its commit takes the place of.
+    pub(super) superseded: Set,
     failure: Option<io::Error>,
     has_committed: bool,
     /// Whether the last record so far could not be split or parsed.
@@ -97,6 +101,7 @@ impl<'a> FileSource<'a> {
         &Job { engine, section, ref table, .. }: &Job<'a>,
         OpenFile { file, content, records, from, .. }: OpenFile,
         start: Start,
+        superseded: Set,
         watcher: &'a mut dyn Watcher,
     ) -> Result<FileSource<'a>> {
         let (batch_size, is_pipe) = (section.batch_size.unwrap_or(BATCH_SIZE), file.size.is_none());
@@ -115,6 +120,8 @@ impl<'a> FileSource<'a> {
             marks: Marks::default(),
             load: Load { began: start.load.began.or(Some(mark)), ..start.load },
             proposed: Load::default(),
+            standing: start.standing,
+            superseded,
             failure: None,
             content,
             mark,
@@ -130,6 +137,11 @@ impl<'a> FileSource<'a> {
     /// How many the file has, up to the end of the last batch.
     pub(super) fn records(&self) -> u64 {
         self.marks.places.last().map_or(0, |place| place.records)
+    }
+
+    fn begins_attempt(&self, part: &Part<'_>) -> bool {
+        let is_file = self.file.size.is_some();
+        self.feed.all_or_nothing && is_file && !self.has_committed && part.records.is_empty()
     }
 
     /// What is wrong with the file as a whole, once its last record is settled.
@@ -224,11 +236,23 @@ impl Progress for FileSource<'_> {
             mark: self.mark,
             synced: Some(self.engine.sync()?),
             followup: part.followup.clone(),
+            attempt: None,
         };
         checkpoint.load.add(part);
-        let json = serde_json::to_string(&checkpoint);
+        if checkpoint.finished {
+            checkpoint.followup.superseded = self.superseded.clone();
+        }
+        let json = match self.begins_attempt(part) && !checkpoint.finished {
+            true => {
+                let (content, line) = (self.content.hash.clone(), checkpoint.place.line);
+                let attempt = Some(Attempt { content, mark: self.mark, line });
+                let standing = self.standing.as_ref().unwrap_or(&checkpoint).clone();
+                Checkpoint { attempt, ..standing }.to_json(&self.file.name)
+            }
+            false => checkpoint.to_json(&self.file.name),
+        };
         self.proposed = checkpoint.load;
-        json.map_err(|cause| Error::environment(&self.file.name, cause))
+        json
     }
 
     /// The first checkpoint, of no records, commits at once: by it the next run takes back the rows.

@@ -8,11 +8,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::checkpoint::Load;
 use super::input::InputFile;
-use crate::delivery::{Job, Provenance, Readback, key_hash};
+use crate::delivery::{Job, Provenance, Readback, Set, key_hash};
 use crate::error::Result;
-
-/// The note on a row that a later load has taken the place of.
-pub(crate) const LOADED_AGAIN: &str = "its file was loaded again";
 
 /// Which rows of the earlier load the new one takes the place of.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,8 +30,8 @@ pub(super) struct EarlierRows<'a> {
 }
 
 impl EarlierRows<'_> {
-    /// Returns how many rows were dismissed, and how many stay open.
-    pub(super) fn dismiss(&self, which: Superseded, from: &Provenance) -> Result<(u64, u64)> {
+    /// Returns the superseded rows, and how many others there are.
+    pub(super) fn find(&self, which: Superseded, from: &Provenance) -> Result<(Set, usize)> {
         let Job { section, errors, .. } = self.job;
         let of_file = Filter::new().table(&section.table).source(&self.file.name).newest_first();
         let own = |status| {
@@ -61,8 +58,8 @@ impl EarlierRows<'_> {
             }
         }
         superseded.extend(self.found_in_file(by_hash, &columns, from)?);
-        let dismissed = errors.dismiss(superseded, LOADED_AGAIN)?;
-        Ok((dismissed, all - dismissed))
+        let others = all - superseded.len();
+        Ok((superseded.into_iter().collect(), others))
     }
 
     fn found_in_file(
