@@ -17,6 +17,9 @@ fn warehouse() -> Postgres {
     server
 }
 
+const FORWARD: &str =
+    "[store]\nforward = { type = 'postgres', url_env = 'PG', table = 'fleet' }\n[tables.t]";
+
 /// A machine with a store of its own.
 fn machine(kafka: &Kafka, server: &Postgres, topic: &str, backoff: &str) -> Project {
     let policy = rules(&format!(
@@ -45,10 +48,8 @@ fn three_workers_lose_and_double_nothing_through_kills_a_pause_and_a_restart_of_
     let (mut kafka, server, mut rng) = (Kafka::alone(), warehouse(), Rng::with_seed(1));
     kafka.create("storm", 6, &[]);
     let machines = [(); 3].map(|()| machine(&kafka, &server, "storm", "3s"));
-    let forward =
-        "[store]\nforward = { type = 'postgres', url_env = 'PG', table = 'fleet' }\n[tables.t]";
-    machines.iter().for_each(|it| it.reconfigure("[tables.t]", forward));
-    let start = |at: usize| machines[at].start("worker", "consume t");
+    machines.iter().for_each(|it| it.reconfigure("[tables.t]", FORWARD));
+    let start = |at: usize| machines[at].start("worker", "consume t -v");
     let (mut workers, per_round, mut bad) = ([0, 1, 2].map(start), sized(3000, 50_000), 0);
 
     for round in 0..ROUNDS {
@@ -76,6 +77,10 @@ fn three_workers_lose_and_double_nothing_through_kills_a_pause_and_a_restart_of_
                 workers[victim].signal(Signal::CONT);
             }
             5 => {
+                // A worker that finds no broker at its start does not wait for one.
+                wait_until("each worker has joined", || {
+                    machines.iter().all(|it| it.read("worker.err").contains("assigns partitions"))
+                });
                 kafka.kill();
                 kafka.start();
             }
@@ -94,6 +99,7 @@ fn three_workers_lose_and_double_nothing_through_kills_a_pause_and_a_restart_of_
         assert_running(&mut workers, &machines);
         std::thread::sleep(std::time::Duration::from_millis(300));
         count(&server, "orders") >= good
+            && kafka.lag("storm", "storm") == 0
             && count(&server, "fleet WHERE status = 'open'") == bad
             && count(&server, "fleet WHERE status = 'waiting'") == 0
     });
@@ -101,6 +107,31 @@ fn three_workers_lose_and_double_nothing_through_kills_a_pause_and_a_restart_of_
     assert_once_and_in_order(&server, good);
     assert_eq!(machines.iter().map(|it| it.errors("--status open").len() as u64).sum::<u64>(), bad);
     assert_eq!(count(&server, "remand_checkpoints WHERE key LIKE 'waiting %'"), 0);
+}
+
+#[test]
+fn the_fleets_table_keeps_the_row_of_a_partitions_later_owner() {
+    let (kafka, server) = (Kafka::shared(), warehouse());
+    kafka.create("tenures", 1, &[]);
+    kafka.publish("tenures", [order(1, 1, "n/a")]);
+    let run = || {
+        let machine =
+            into(consumer(&kafka, "tenures", "policy = 'builtin:escalate'", ""), &server, "");
+        machine.reconfigure("[tables.t]", FORWARD);
+        machine.run("consume t").exits(3);
+    };
+    // With the count set back, a worker is one that has slept through its successor's claim.
+    let set_claims = |claims: u64| {
+        server.sql(&format!(
+            "UPDATE remand_checkpoints SET checkpoint = jsonb_set(checkpoint::jsonb, '{{claims}}', '{claims}')"
+        ))
+    };
+    run();
+    for (claims, standing) in [(9, "10"), (8, "10"), (10, "11")] {
+        set_claims(claims);
+        run();
+        assert_eq!(server.sql("SELECT attributes ->> 'remand.tenure' FROM fleet"), standing);
+    }
 }
 
 #[test]

@@ -100,6 +100,7 @@ pub fn consume(
         is_stream: true,
         reading: None,
         group: None,
+        tenure: None,
     };
     let Some(mut source) = stream.open(&mut job, from)? else {
         return Ok(Loaded::of(&job, Ok(())));

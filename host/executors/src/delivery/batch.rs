@@ -16,7 +16,7 @@ use crate::section::Section;
 pub(crate) const MAX_BYTES: usize = 8 << 20;
 
 /// What all records of a batch share.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Provenance {
     pub(crate) decoder: Arc<Decoder>,
     /// The file or stream.
@@ -25,10 +25,14 @@ pub(crate) struct Provenance {
     pub(crate) reading: Option<String>,
     /// The consumer group, if its waiting records are kept in the sink and follow their partition.
     pub(crate) group: Option<String>,
+    /// With a group: which of its partition's owners reads it, counted from 1.
+    pub(crate) tenure: Option<String>,
 }
 
 /// The attribute that names [`Provenance::group`] in a row.
 pub(crate) const GROUP: &str = "remand.group";
+/// The attribute that has [`Provenance::tenure`].
+pub(crate) const TENURE: &str = "remand.tenure";
 
 /// Where a batch's records come from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -254,6 +258,9 @@ impl Batch {
         }
         if let Some(group) = &self.from.group {
             failure = failure.attribute(GROUP, group);
+        }
+        if let Some(tenure) = &self.from.tenure {
+            failure = failure.attribute(TENURE, tenure);
         }
         let message = self.envelopes[index].message.as_deref();
         let moved = message.and_then(|it| it.first_place.as_ref());

@@ -25,7 +25,7 @@ mod sink_error;
 mod source;
 mod waiting;
 
-pub(crate) use batch::{Batch, Disposition, GROUP, Kind, MAX_BYTES, Provenance};
+pub(crate) use batch::{Batch, Disposition, GROUP, Kind, MAX_BYTES, Provenance, TENURE};
 pub use counts::{Counts, Earlier};
 pub(crate) use dead_letters::{DeadLetterSettings, DeadLetters, Letter};
 pub(crate) use envelope::{Envelope, Fault, Message, Place};

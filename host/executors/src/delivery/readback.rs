@@ -7,7 +7,7 @@ use std::time::Duration;
 use remand::{ErrorTable, Filter, Row, RowId};
 use remand_formats::{Decoder, Layout};
 
-use super::batch::{GROUP, Provenance};
+use super::batch::{GROUP, Provenance, TENURE};
 use super::reading;
 use crate::error::Error;
 use crate::section::Section;
@@ -119,6 +119,7 @@ impl<'a> Readback<'a> {
             is_stream: row.sequence.is_some(),
             reading: reading::of(row).map(str::to_owned),
             group: row.attributes.get(GROUP).cloned(),
+            tenure: row.attributes.get(TENURE).cloned(),
         }))
     }
 }

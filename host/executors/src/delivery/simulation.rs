@@ -210,6 +210,7 @@ fn each_record_is_accounted_for_once_whatever_happens() {
         is_stream: false,
         reading: None,
         group: None,
+        tenure: None,
     });
 
     for seed in 0..50 {

@@ -72,8 +72,7 @@ impl Sample {
     /// Adds up to `limit` of the file's records to a copy of `so_far`.
     pub(super) fn read(name: &str, text: Text<'_>, limit: u64, so_far: &Values) -> Result<Sample> {
         let read = |settings| Sample::read_as(name, text, limit, so_far, settings);
-        let mut base = Settings::default();
-        base.max_record = MAX_RECORD;
+        let mut base = Settings { max_record: MAX_RECORD, ..Settings::default() };
         let mut best = read(base.clone())?;
         // A few damaged records do not make a UTF-8 file something else.
         if best.counts.not_utf8 > best.counts.beyond_ascii {

@@ -64,6 +64,7 @@ impl OpenFile {
             is_stream: false,
             reading,
             group: None,
+            tenure: None,
         };
         Ok(OpenFile { file, content, records, from: Arc::new(from), second_header })
     }

@@ -16,6 +16,9 @@ const REMEMBERED_OWNERS: usize = 16;
 pub(super) struct Checkpoint {
     /// Another cluster's offsets mean nothing here.
     pub(super) cluster: Option<String>,
+    /// How often the partition has been claimed.
+    #[serde(default)]
+    pub(super) claims: u64,
     /// The last commit of each recent owner, the present one last.
     pub(super) tenures: Vec<Tenure>,
 }
@@ -96,6 +99,6 @@ impl Checkpoint {
             self.tenures.iter().filter(|it| it.worker != tenure.worker).cloned().collect();
         tenures.drain(..tenures.len().saturating_sub(REMEMBERED_OWNERS - 1));
         tenures.push(tenure);
-        Checkpoint { cluster: self.cluster.clone(), tenures }
+        Checkpoint { cluster: self.cluster.clone(), claims: self.claims, tenures }
     }
 }

@@ -9,7 +9,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use remand::{ErrorTable, Filter, Row, RowId, Status};
 
 use super::checkpoint::Names;
-use crate::delivery::{Disposition, Entry, GROUP, Job, Kind, Part, follows_partition, rows_by_id};
+use crate::delivery::{
+    Disposition, Entry, GROUP, Job, Kind, Part, TENURE, follows_partition, rows_by_id,
+};
 use crate::error::{Error, Result};
 
 /// A waiting row of this worker's.
@@ -53,6 +55,7 @@ impl Custody {
         job: &mut Job<'_>,
         names: &Names,
         partition: u32,
+        tenure: u64,
         local: &[Local],
     ) -> Result<Vec<Entry>> {
         let saved = job.with_sink(|sink| sink.saved_under(&names.waiting(partition)))?;
@@ -74,6 +77,7 @@ impl Custody {
             kept.iter().zip(local).take_while(|(row, local)| Local::of(row) == **local).count();
         job.table.take_back(local[same..].iter().map(|it| it.id))?;
         for mut row in kept.drain(same..) {
+            row.attributes.insert(TENURE.into(), tenure.to_string());
             row.id = job.parking.adopt(&row)?;
             entries.push(entry(names, &row));
         }

@@ -17,6 +17,8 @@ use crate::connector::kafka::cluster::Access;
 
 const POLL: Duration = Duration::from_millis(50);
 const MEASURE_EVERY: Duration = Duration::from_millis(500);
+/// The group refuses offsets during a rebalance, and an idle partition would show that lag for ever.
+const REPEAT_EVERY: Duration = Duration::from_secs(5);
 /// How long a rebalance waits for the batch under way, so that the next owner need not repeat it.
 const HANDOVER: Duration = Duration::from_secs(5);
 
@@ -115,8 +117,7 @@ impl Group {
     /// Tells the group, and waits for no answer: at worst, its lag shows late or a batch comes again.
     pub(super) fn reached(&self, partition: u32, next: u64) {
         self.state().claimed.insert(partition, next);
-        let offset = list(&self.topic, [(partition, Offset::Offset(next.cast_signed()))]);
-        let _ = self.client.commit(&offset, CommitMode::Async);
+        commit(&self.client, &self.topic, [(partition, next)].into_iter());
     }
 
     pub(super) fn release(&self, partition: u32) {
@@ -137,6 +138,7 @@ impl Group {
 
 fn attend(client: &BaseConsumer<Member>, topic: &str, table: &Table) {
     let (Member { complaints, state, .. }, mut measured) = (&**client.context(), Instant::now());
+    let mut repeated = Instant::now();
     while !state.lock().is_leaving {
         match client.poll(POLL) {
             Some(Err(KafkaError::MessageConsumptionFatal(code))) => {
@@ -157,6 +159,25 @@ fn attend(client: &BaseConsumer<Member>, topic: &str, table: &Table) {
             measure_lag(client, topic, table);
             measured = Instant::now();
         }
+        if repeated.elapsed() > REPEAT_EVERY {
+            // Under the lock, so that it cannot come after a later offset.
+            commit(
+                client,
+                topic,
+                state.lock().claimed.iter().map(|(partition, next)| (*partition, *next)),
+            );
+            repeated = Instant::now();
+        }
+    }
+}
+
+fn commit(client: &BaseConsumer<Member>, topic: &str, offsets: impl Iterator<Item = (u32, u64)>) {
+    let offsets = list(
+        topic,
+        offsets.map(|(partition, next)| (partition, Offset::Offset(next.cast_signed()))),
+    );
+    if offsets.count() > 0 {
+        let _it_is_repeated = client.commit(&offsets, CommitMode::Async);
     }
 }
 

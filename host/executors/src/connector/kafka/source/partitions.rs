@@ -108,7 +108,8 @@ impl Partitions {
     fn claim(&mut self, job: &mut Job<'_>, partition: u32) -> Result<()> {
         let key = self.claimant.names.checkpoint(partition);
         job.with_sink(|sink| sink.take_over(&key))?;
-        let checkpoint = self.claimant.read(job, partition)?;
+        let mut checkpoint = self.claimant.read(job, partition)?;
+        checkpoint.claims = checkpoint.claims.saturating_add(1);
         let claim =
             self.first_offset(partition, &checkpoint).map(|next| Claim { key, checkpoint, next });
         if let Ok(mut claim) = claim
@@ -142,8 +143,10 @@ impl Partitions {
         if let Some(custody) = &self.custody {
             let mut local = custody.survey(job.table.name())?;
             for (number, partition) in &mut self.owned {
-                let rows = local.remove(number).unwrap_or_default();
-                let entries = custody.reconcile(job, &self.claimant.names, *number, &rows)?;
+                let (rows, tenure) =
+                    (local.remove(number).unwrap_or_default(), partition.claim.checkpoint.claims);
+                let entries =
+                    custody.reconcile(job, &self.claimant.names, *number, tenure, &rows)?;
                 if !entries.is_empty() {
                     partition.is_overtaken |=
                         !self.claimant.commit(job, &mut partition.claim, &entries)?;

@@ -29,7 +29,7 @@ const LULL: Duration = Duration::from_millis(5);
 
 pub(super) struct Worker {
     partitions: Partitions,
-    from: Arc<Provenance>,
+    from: Provenance,
     /// The partition of the batch under way, and the error table as it was before that.
     current: u32,
     mark: Mark,
@@ -46,8 +46,7 @@ impl Worker {
     ) -> Result<Worker> {
         let mark = job.engine.sync()?;
         let partitions = Partitions::start(job, access, from.source.clone(), &group, cluster)?;
-        let from =
-            Arc::new(Provenance { group: partitions.custody.is_some().then_some(group), ..from });
+        let from = Provenance { group: partitions.custody.is_some().then_some(group), ..from };
         Ok(Worker { partitions, from, current: 0, mark, proposed: Checkpoint::default() })
     }
 
@@ -78,7 +77,11 @@ impl Worker {
             else {
                 continue;
             };
-            let batch = partition.filled.get_or_insert_with(|| Batch::new(&self.from));
+            let batch = partition.filled.get_or_insert_with(|| {
+                let tenure =
+                    self.from.group.as_ref().map(|_| partition.claim.checkpoint.claims.to_string());
+                Batch::new(&Arc::new(Provenance { tenure, ..self.from.clone() }))
+            });
             bytes += value.len() + message.key_len() + envelope.parts().map_or(0, header_bytes);
             partition.is_at_end = false;
             match is_letters {

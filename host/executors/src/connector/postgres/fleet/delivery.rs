@@ -9,7 +9,7 @@ use tokio_postgres::types::{ToSql, Type};
 use super::document::{Document, Form, record_key};
 use super::schema::{self, Schema};
 use crate::connector::postgres::connection;
-use crate::delivery::{SinkError, SinkFailure};
+use crate::delivery::{GROUP, SinkError, SinkFailure, TENURE};
 use crate::error::Error;
 
 const ROWS_IN_A_STATEMENT: usize = 256;
@@ -139,6 +139,12 @@ impl Delivery<'_> {
         let (table, names, changes) = (&self.schema.table, names.join(", "), changes.join(", "));
         // Of two workers' rows for one message the later stands, as the earlier may yet be taken
         // back; but an unsettled one never replaces one that was seen to, unless its letter has come back.
+        // A worker that wakes from a pause makes later rows than its successor, so tenures count first.
+        let [new, old] = ["excluded", "kept"].map(|row| format!("{row}.attributes ->> '{TENURE}'"));
+        let is_later = format!(
+            "CASE WHEN excluded.attributes -> '{GROUP}' = kept.attributes -> '{GROUP}' AND {new} <> {old} \
+             THEN (length({new}), {new}) > (length({old}), {old}) ELSE excluded.id > kept.id END"
+        );
         let upsert = format!(
             "INSERT INTO {table} AS kept ({names}) SELECT {names} \
              FROM unnest($1, $2) AS sent (remand_fields, remand_json), \
@@ -147,7 +153,7 @@ impl Delivery<'_> {
              ON CONFLICT (record_key) DO UPDATE SET {changes} WHERE kept.id = excluded.id \
              OR (kept.operator = 'dead-letters' AND excluded.attempts > kept.attempts) \
              OR (kept.status IN ('open', 'waiting') \
-             AND (excluded.status NOT IN ('open', 'waiting') OR excluded.id > kept.id))"
+             AND (excluded.status NOT IN ('open', 'waiting') OR {is_later}))"
         );
         let (fields, payloads): (Vec<_>, Vec<_>) =
             documents.iter().map(|it| (it.fields.as_str(), it.payload_json)).unzip();
