@@ -151,7 +151,10 @@ impl Proposed {
             (_, ColumnType::Text { .. }) => remark,
             _ => own_remark.take().or(remark),
         };
-        column.null = typed_nulls.clone().filter(|_| !matches!(is, ColumnType::Text { .. }));
+        // A type that only the sink knows is text here, so a typed guess keeps its null words.
+        if !matches!(is, ColumnType::Text { .. }) {
+            column.null.clone_from(typed_nulls);
+        }
         (column.name, column.kind) = (of_sink.name, is);
         column.required = of_sink.required && !column.optional;
     }
