@@ -4,6 +4,7 @@ mod blame;
 mod checkpoints;
 mod kinds;
 mod roles;
+mod storms;
 mod upserts;
 mod values;
 

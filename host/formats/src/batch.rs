@@ -55,6 +55,11 @@ impl<'a> Rows<'a> {
         self.indexes.len()
     }
 
+    /// One of them, counted from 0.
+    pub fn get(self, row: usize) -> Option<Row<'a>> {
+        self.batch.row(*self.indexes.get(row)?)
+    }
+
     /// Each of them, in order.
     #[inline]
     pub fn iter(self) -> impl DoubleEndedIterator<Item = Row<'a>> {
@@ -179,6 +184,11 @@ impl Batch {
     /// What is known of all of a record that was too large to keep.
     pub fn whole(&self, index: usize) -> Option<&Whole> {
         self.slots[index].whole.as_deref()
+    }
+
+    /// Whether any record has no row.
+    pub fn has_rejections(&self) -> bool {
+        self.slots.iter().any(|slot| slot.decoded.is_err())
     }
 
     /// Whether a record has no row.

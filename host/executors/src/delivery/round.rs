@@ -19,7 +19,7 @@ use super::followup::Followup;
 use super::job::{Held, Job, check_shutdown};
 use super::retries::Retries;
 use super::sink::{Begun, Mode};
-use super::sink_error::SinkError;
+use super::sink_error::{SinkError, SinkFailure};
 use super::source::{Next, Part, Progress, Source};
 use super::waiting::Waiting;
 use crate::error::{Error, Result};
@@ -268,15 +268,13 @@ impl Round<'_, '_> {
     }
 
     fn write_ready(&mut self) -> Result<(), SinkError> {
-        let ready: Vec<_> =
-            self.cursor.part.clone().filter(|at| self.batch.is_ready(*at)).collect();
+        let ready: Vec<_> = self.cursor.part.clone().filter(|at| self.is_unwritten(*at)).collect();
+        self.settle_foreseen(&ready)?;
         let mut search = BatchSearch::new(ready.len());
         let mut rows = Vec::new();
         while let Some(range) = search.next_write() {
-            // Some may have gone to wait behind a record that was refused.
-            let is_left = |at: &usize| self.cursor.part.contains(at) && self.batch.is_ready(*at);
             rows.clear();
-            rows.extend(ready[range].iter().copied().filter(is_left));
+            rows.extend(ready[range.clone()].iter().filter(|at| self.is_unwritten(**at)));
             let written = (!rows.is_empty()).then(|| self.job.sink.write(self.batch, &rows));
             let refusal = match written {
                 None | Some(Ok(())) => {
@@ -286,25 +284,52 @@ impl Round<'_, '_> {
                 Some(Err(SinkError::Failed(refusal))) if refusal.class == Class::Data => refusal,
                 Some(Err(other)) => return Err(other),
             };
+            let foresees_more = self.job.sink.learns_from(&refusal);
             let named = refusal.row.and_then(|row| ready.binary_search(rows.get(row)?).ok());
-            let Some(found) = search.failed(named) else { continue };
-            let index = ready[found];
-            self.batch.refuse(index, *refusal);
-            match self.ask_policy(index) {
-                Ok(None) => search.skip(found),
-                Ok(Some(retry)) if retry.after().is_zero() && self.batch.is_ready(index) => {}
-                Ok(Some(retry)) => {
-                    self.retries.deferred.push((index, retry));
-                    self.cursor.end_part_at(index);
-                    break;
+            if let Some(found) = search.failed(named) {
+                self.settle_refusal(ready[found], *refusal);
+                if !self.is_unwritten(ready[found]) {
+                    search.skip(found);
                 }
-                Err(error) => {
-                    self.cursor.stop_at(index, error);
-                    break;
-                }
+            }
+            if foresees_more {
+                let mut rest = ready[range.start..].to_vec();
+                rest.retain(|at| self.is_unwritten(*at));
+                self.settle_foreseen(&rest)?;
             }
         }
         Ok(())
+    }
+
+    /// Whether the sink is to get a record in this part. One may have been settled since the part
+    /// began, or have gone to wait behind another.
+    #[inline]
+    fn is_unwritten(&self, index: usize) -> bool {
+        self.cursor.part.contains(&index) && self.batch.is_ready(index)
+    }
+
+    fn settle_foreseen(&mut self, records: &[usize]) -> Result<(), SinkError> {
+        for refusal in self.job.sink.foresee(self.batch, records)? {
+            let index = refusal.row.and_then(|row| records.get(row).copied());
+            if let Some(index) = index.filter(|index| self.is_unwritten(*index)) {
+                self.settle_refusal(index, refusal);
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves the record settled, or ready to be written again at once, or ends the part before it.
+    fn settle_refusal(&mut self, index: usize, refusal: SinkFailure) {
+        self.batch.refuse(index, refusal);
+        match self.ask_policy(index) {
+            Ok(None) => {}
+            Ok(Some(retry)) if retry.after().is_zero() && self.batch.is_ready(index) => {}
+            Ok(Some(retry)) => {
+                self.retries.deferred.push((index, retry));
+                self.cursor.end_part_at(index);
+            }
+            Err(error) => self.cursor.stop_at(index, error),
+        }
     }
 
     /// Tells all who wait for the part's commit.

@@ -8,7 +8,7 @@ use remand::Engine;
 use remand_formats::Settings;
 
 use super::batch::Batch;
-use super::sink_error::SinkError;
+use super::sink_error::{SinkError, SinkFailure};
 use crate::error::Result;
 use crate::section::{Section, Upsert};
 
@@ -56,6 +56,28 @@ pub(crate) trait Sink {
 
     /// Encodes and writes the rows of these records, in order, all or none. Rows that failed may come again.
     fn write(&mut self, batch: &Batch, records: &[usize]) -> Result<(), SinkError>;
+
+    /// Within a transaction, failures that a `write` of these records is sure to meet, whatever is
+    /// written before them. Each names its row, and they are in order. It writes nothing, and it may
+    /// miss any: those are then searched for.
+    fn foresee(
+        &mut self,
+        _batch: &Batch,
+        _records: &[usize],
+    ) -> Result<Vec<SinkFailure>, SinkError> {
+        Ok(Vec::new())
+    }
+
+    /// Hears of a write's refusal, and says whether [`foresee`](Self::foresee) would now find more
+    /// than it last did.
+    fn learns_from(&mut self, _refusal: &SinkFailure) -> bool {
+        false
+    }
+
+    /// Whether no call ever ends as [`SinkError::Failed`].
+    fn never_asks_the_policy(&self) -> bool {
+        false
+    }
 
     /// Makes the rows and the checkpoint durable, together. If it fails, either may be the case.
     fn commit(&mut self, key: &str, checkpoint: &str) -> Result<(), SinkError>;

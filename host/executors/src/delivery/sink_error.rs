@@ -69,6 +69,16 @@ impl SinkFailure {
         }
     }
 
+    /// Adds what may quote a record to the message, which is then not safe to show.
+    pub(crate) fn add_detail(&mut self, detail: Option<&str>) {
+        self.is_safe_to_show = false;
+        self.message.extend(detail.into_iter().flat_map(|detail| [": ", detail]));
+    }
+
+    pub(crate) fn attribute(&self, wanted: &str) -> Option<&str> {
+        self.attributes.iter().find(|(key, _)| *key == wanted).map(|(_, value)| &**value)
+    }
+
     /// What `check` says of it, for the setting `key`.
     pub(crate) fn of_check(self, section: &Section, key: &str) -> Error {
         match self.class {

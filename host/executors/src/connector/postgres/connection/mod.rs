@@ -18,8 +18,8 @@ mod wire;
 
 pub(crate) use names::{MAX_IDENTIFIER, TableName, quoted};
 pub(crate) use server::Server;
-pub(crate) use sqlstate::failure;
 pub use sqlstate::sqlstate_class;
+pub(crate) use sqlstate::{failure, reported};
 use tokio_postgres::types::Type;
 
 use crate::error::{Error, Result};

@@ -1,7 +1,6 @@
 //! PostgreSQL's errors as failures, by SQLSTATE. Only a pooler's are told by their message.
 
 use std::error::Error as _;
-use std::fmt::Write;
 
 use remand::Class::{self, Data, Fatal, Transient};
 use tokio_postgres::error::{DbError, SqlState};
@@ -89,19 +88,31 @@ pub fn sqlstate_class(sqlstate: &str) -> Class {
 }
 
 pub(crate) fn failure(error: &tokio_postgres::Error) -> SinkFailure {
-    let Some(reported) = error.as_db_error() else { return unreported(error) };
-    let sqlstate = reported.code().code();
-    let (class, code) = classify(sqlstate);
-    let mut failure = pooler_failure(reported)
-        .unwrap_or_else(|| SinkFailure::new(class, code, reported.message()));
+    let Some(said) = error.as_db_error() else { return unreported(error) };
+    let mut failure =
+        reported(said.code().code(), said.message(), said.constraint(), said.column());
     // A detail quotes the row, and a trigger may put it anywhere.
-    failure.is_safe_to_show = class != Data && reported.where_().is_none();
-    if let Some(detail) = reported.detail().filter(|_| !failure.is_safe_to_show) {
-        let _ = write!(failure.message, ": {detail}");
+    if failure.class == Data || said.where_().is_some() {
+        failure.add_detail(said.detail());
     }
+    match pooler_failure(said) {
+        Some(of_pooler) => SinkFailure { attributes: failure.attributes, ..of_pooler },
+        None => failure,
+    }
+}
+
+/// An error of the server's, without its detail.
+pub(crate) fn reported(
+    sqlstate: &str,
+    message: &str,
+    constraint: Option<&str>,
+    column: Option<&str>,
+) -> SinkFailure {
+    let (class, code) = classify(sqlstate);
+    let mut failure = SinkFailure::new(class, code, message);
     failure.attributes.push(("sqlstate", sqlstate.to_owned()));
-    failure.attributes.extend(reported.constraint().map(|name| ("constraint", name.to_owned())));
-    failure.columns.extend(reported.column().map(str::to_owned));
+    failure.attributes.extend(constraint.map(|name| ("constraint", name.to_owned())));
+    failure.columns.extend(column.map(str::to_owned));
     failure
 }
 

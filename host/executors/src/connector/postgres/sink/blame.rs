@@ -4,8 +4,6 @@
 //! anything. So the place where the error arose decides. Where that is not enough, other rows are
 //! tried: an error that lets another row through is its own row's.
 
-use std::fmt::Write;
-
 use remand::Class;
 use remand_formats::{Row, Rows};
 use tokio_postgres::error::{DbError, Severity, SqlState};
@@ -109,10 +107,7 @@ impl Blame {
             return Ok(failure);
         }
 
-        let constrained = reported.constraint().and_then(|name| target.constraints.get(name));
-        if let Some(columns) = constrained {
-            failure.columns.clone_from(columns);
-        }
+        target.name_columns(&mut failure);
         if failure.columns.is_empty() {
             failure.columns.extend(place.column.map(str::to_owned));
         }
@@ -145,10 +140,8 @@ impl Blame {
 pub(super) fn in_full(error: &Error) -> SinkFailure {
     let mut failure = connection::failure(error);
     // One that is not safe to show has its detail already.
-    if std::mem::take(&mut failure.is_safe_to_show)
-        && let Some(detail) = error.as_db_error().and_then(DbError::detail)
-    {
-        let _a_string_takes_any_write = write!(failure.message, ": {detail}");
+    if failure.is_safe_to_show {
+        failure.add_detail(error.as_db_error().and_then(DbError::detail));
     }
     failure
 }

@@ -26,8 +26,9 @@ pub(super) const FAMILY: &str = "
 /// Bits of `pg_trigger.tgtype`.
 pub(super) mod trigger {
     pub(in super::super) const BEFORE_ROW: u8 = 1 | 2;
-    pub(in super::super) const BEFORE_INSERTED_ROW: u8 = BEFORE_ROW | 4;
-    pub(in super::super) const INSTEAD_OF_INSERT: u8 = 64 | 4;
+    pub(in super::super) const INSERT: u8 = 4;
+    pub(in super::super) const BEFORE_INSERTED_ROW: u8 = BEFORE_ROW | INSERT;
+    pub(in super::super) const INSTEAD_OF_INSERT: u8 = 64 | INSERT;
 }
 
 /// A condition: that one of `tables`, an array, has a trigger with these bits.

@@ -4,6 +4,8 @@ use std::io::Write;
 
 use bytes::Bytes;
 use remand_formats::is_plain;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{Client, Error, Statement};
 
 use super::array::Elements;
 
@@ -14,6 +16,19 @@ const PIECE: usize = 128 << 10;
 pub(super) trait Values<'a>: Iterator<Item = Option<&'a str>> {}
 
 impl<'a, T: Iterator<Item = Option<&'a str>>> Values<'a> for T {}
+
+/// The driver can only COPY through a named statement. This may roll back to the savepoint `write`.
+pub(super) async fn prepare(client: &Client, copy: &str) -> Result<Statement, Error> {
+    loop {
+        match client.prepare(copy).await {
+            // Another client of the pooler has left this name behind. Each try takes a new one.
+            Err(error) if error.code() == Some(&SqlState::DUPLICATE_PSTATEMENT) => {
+                client.batch_execute("ROLLBACK TO write").await?;
+            }
+            prepared => return prepared,
+        }
+    }
+}
 
 /// The rows in pieces. If `is_numbered`, each is led by its number. `arrays` goes as far as the last
 /// column that is one.

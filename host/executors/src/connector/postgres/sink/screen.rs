@@ -22,13 +22,19 @@ impl Screen {
         Screen { nullable_keys: positions.map(|(position, _)| position).collect() }
     }
 
-    /// The failure of the first such row. Most tables have nothing to look for, and cost nothing.
-    pub(super) fn first_refusal(&self, columns: &[Column], rows: Rows<'_>) -> Option<SinkFailure> {
+    /// The failure of each such row. Most tables have nothing to look for, and cost nothing.
+    pub(super) fn refusals(
+        &self,
+        columns: &[Column],
+        rows: Rows<'_>,
+    ) -> impl Iterator<Item = SinkFailure> {
         let limited = columns.iter().rposition(|column| column.limit.is_some());
-        let last = limited.max(self.nullable_keys.last().copied())?;
-        rows.iter().enumerate().find_map(|(row, values)| {
-            columns[..=last].iter().zip(values).enumerate().find_map(
-                |(position, (column, value))| {
+        let columns = limited
+            .max(self.nullable_keys.last().copied())
+            .map_or(&[][..], |last| &columns[..=last]);
+        rows.iter().take_while(|_| !columns.is_empty()).enumerate().filter_map(
+            move |(row, values)| {
+                columns.iter().zip(values).enumerate().find_map(|(position, (column, value))| {
                     let name = &column.name;
                     let (code, message) = if let Some(value) = value {
                         let sent = || column.elements.map_or(value.into(), |it| it.literal(value));
@@ -42,8 +48,8 @@ impl Screen {
                     };
                     let failure = SinkFailure::new(Class::Data, code, message);
                     Some(SinkFailure { columns: vec![name.clone()], row: Some(row), ..failure })
-                },
-            )
-        })
+                })
+            },
+        )
     }
 }

@@ -14,6 +14,7 @@ use super::incarnation::Incarnation;
 use super::keys;
 use super::plan::Plan;
 use super::screen::Screen;
+use super::sieve::Sieve;
 use super::target::Target;
 use super::writer::{Refusal, Writer};
 use crate::connector::postgres::connection::Server;
@@ -38,6 +39,8 @@ pub(super) struct Session {
     key: Vec<String>,
     checkpoints: Checkpoints,
     screen: Screen,
+    has_screened_out: bool,
+    sieve: Sieve,
     writer: Writer,
     blame: Blame,
     transaction_timeout: Option<Duration>,
@@ -55,6 +58,8 @@ impl Session {
             key: plan.key.clone(),
             checkpoints: Checkpoints::inspect(&client, plan, &target).await?,
             screen: Screen::new(plan, &target),
+            has_screened_out: false,
+            sieve: Sieve::default(),
             writer: Writer::new(plan, &target),
             blame: Blame::default(),
             client,
@@ -171,7 +176,7 @@ impl Session {
 
     pub(super) async fn write(&mut self, rows: Rows<'_>) -> Attempt<()> {
         let Session { client, target, screen, writer, blame, .. } = self;
-        if let Some(failure) = screen.first_refusal(&target.columns, rows) {
+        if let Some(failure) = screen.refusals(&target.columns, rows).next() {
             blame.refused(rows);
             return Err(failure.into());
         }
@@ -185,6 +190,27 @@ impl Session {
                 Err(blame.judge(client, writer, target, refusal).await?.into())
             }
         }
+    }
+
+    pub(super) fn learns_from(&mut self, refusal: &SinkFailure) -> bool {
+        match refusal.attribute("sqlstate") {
+            // Whether an upsert's row is written at all depends on the rows before it.
+            Some(_) => !self.writer.is_staged() && self.sieve.watch(refusal),
+            None => !std::mem::replace(&mut self.has_screened_out, true),
+        }
+    }
+
+    pub(super) fn expects_refusals(&self) -> bool {
+        self.has_screened_out || self.sieve.is_watching()
+    }
+
+    pub(super) async fn foresee(&mut self, rows: Rows<'_>) -> Attempt<Vec<SinkFailure>> {
+        let mut refusals: Vec<_> = self.screen.refusals(&self.target.columns, rows).collect();
+        refusals.extend(self.sieve.sift(&self.client, &self.target, rows).await?);
+        // As in a write, the screen has the first word on a row.
+        refusals.sort_by_key(|refusal| refusal.row);
+        refusals.dedup_by_key(|refusal| refusal.row);
+        Ok(refusals)
     }
 
     /// Stores the checkpoint that is to commit with the rows.

@@ -60,7 +60,7 @@ impl Upsert {
 }
 
 /// Only an E string is read alike under every `standard_conforming_strings`.
-fn literal(text: &str) -> String {
+pub(super) fn literal(text: &str) -> String {
     format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
 }
 

@@ -10,7 +10,7 @@ use super::incarnation::Incarnation;
 use super::plan::Plan;
 use super::session::Session;
 use crate::connector::postgres::connection::{self, Server};
-use crate::delivery::{Batch, Begun, Entry, Mode, Saved, Sink, SinkError};
+use crate::delivery::{Batch, Begun, Entry, Mode, Saved, Sink, SinkError, SinkFailure};
 use crate::error::Result;
 
 pub(super) struct PostgresSink {
@@ -121,6 +121,17 @@ impl Sink for PostgresSink {
 
     fn write(&mut self, batch: &Batch, records: &[usize]) -> Attempt<()> {
         self.with_session(async |session| session.write(batch.records.rows(records)).await)
+    }
+
+    fn foresee(&mut self, batch: &Batch, records: &[usize]) -> Attempt<Vec<SinkFailure>> {
+        if !self.session.as_ref().is_some_and(Session::expects_refusals) {
+            return Ok(Vec::new());
+        }
+        self.with_session(async |session| session.foresee(batch.records.rows(records)).await)
+    }
+
+    fn learns_from(&mut self, refusal: &SinkFailure) -> bool {
+        self.session.as_mut().is_some_and(|session| session.learns_from(refusal))
     }
 
     fn take_over(&mut self, key: &str) -> Attempt<()> {

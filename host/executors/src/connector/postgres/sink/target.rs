@@ -9,6 +9,7 @@ use super::catalog::{self, FAMILY, has_trigger, trigger};
 use super::columns::{self, Column};
 use super::plan::Plan;
 use crate::connector::postgres::connection::TableName;
+use crate::delivery::SinkFailure;
 
 pub(super) struct Target {
     /// With its schema, so that no `search_path` can change its meaning.
@@ -74,6 +75,14 @@ impl Target {
             table,
             columns,
         })
+    }
+
+    /// Gives a failure the columns of its constraint, if it names one.
+    pub(super) fn name_columns(&self, failure: &mut SinkFailure) {
+        let constraint = failure.attribute("constraint");
+        if let Some(columns) = constraint.and_then(|name| self.constraints.get(name)) {
+            failure.columns.clone_from(columns);
+        }
     }
 }
 

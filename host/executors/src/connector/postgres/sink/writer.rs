@@ -9,7 +9,7 @@ use tokio_postgres::{Client, Error, Statement};
 use super::array::Elements;
 use super::attempt::Attempt;
 use super::catalog::{self, FAMILY, has_trigger, trigger};
-use super::copy::{Values, pieces};
+use super::copy::{self, Values, pieces};
 use super::plan::{Plan, listed};
 use super::stage::{self, DISCARDED, ORDER, SHAPE, STAGE, Upsert};
 use super::target::Target;
@@ -27,7 +27,7 @@ pub(super) struct Writer {
     arrays: Vec<Option<Elements>>,
     create_stage: String,
     copy: String,
-    /// The driver can only COPY through a named statement, so each transaction prepares its own.
+    /// Each transaction prepares its own.
     prepared: Option<Statement>,
     rows_since_truncate: usize,
 }
@@ -141,7 +141,7 @@ impl Writer {
         (self.prepared, self.rows_since_truncate) = (None, 0);
     }
 
-    fn is_staged(&self) -> bool {
+    pub(super) fn is_staged(&self) -> bool {
         !matches!(self.route, Route::Copy)
     }
 
@@ -151,15 +151,7 @@ impl Writer {
         } else if self.is_staged() {
             client.batch_execute(&self.create_stage).await?;
         }
-        loop {
-            match client.prepare(&self.copy).await {
-                // Another client of the pooler has left this name behind. Each try takes a new one.
-                Err(error) if error.code() == Some(&SqlState::DUPLICATE_PSTATEMENT) => {
-                    client.batch_execute("ROLLBACK TO write").await?;
-                }
-                prepared => return Ok(self.prepared.insert(prepared?).clone()),
-            }
-        }
+        Ok(self.prepared.insert(copy::prepare(client, &self.copy).await?).clone())
     }
 
     async fn upsert(&self, client: &Client, upsert: &Upsert, count: u64) -> Result<(), Error> {
