@@ -190,7 +190,34 @@ pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
 }
 
 pub(super) fn encode_into(value: &impl Serialize, out: &mut Vec<u8>) {
-    postcard::to_io(value, out).expect("our types have known lengths, and a Vec takes any write");
+    postcard::serialize_with_flavor(value, Appending(out)).expect("our types have known lengths");
+}
+
+/// postcard's own flavours take a `Vec` by value, or write to it a byte at a time.
+struct Appending<'a>(&'a mut Vec<u8>);
+
+impl postcard::ser_flavors::Flavor for Appending<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match bytes {
+            [] => {}
+            // Most numbers and lengths, for which a call to copy them costs more than the rest.
+            [byte] => self.0.push(*byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.try_extend(&[byte])
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
 }
 
 pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Undecodable> {

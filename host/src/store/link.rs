@@ -1,6 +1,6 @@
 //! A reader's way to one writer's rows, which may change between any two requests: through the
 //! writer in this process, through its owner's socket, or, while it has no owner, directly.
-//! Where nothing can be written, the direct way leads to a copy.
+//! A closed database is opened only for what its outline cannot tell. Where nothing can be written, the direct way leads to a copy.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
@@ -11,7 +11,9 @@ use parking_lot::Mutex;
 
 use super::database::Database;
 use super::directory::{Stamp, WriterDir};
+use super::kv::Generations;
 use super::lock::{self, PATIENCE, POLL, Turn};
+use super::outline::Outline;
 use super::request::Access;
 use super::socket::Client;
 use super::witness::Witness;
@@ -29,6 +31,7 @@ const MAX_IDLE: Duration = Duration::from_secs(1);
 pub(crate) struct Link {
     dir: WriterDir,
     local: Weak<Shared>,
+    outline: Mutex<Option<Outline>>,
     client: Mutex<Option<Client>>,
     lease: Arc<Mutex<Option<Lease>>>,
     copy: Mutex<Option<(Stamp, Database)>>,
@@ -50,6 +53,7 @@ impl Link {
         Link {
             dir,
             local: Weak::new(),
+            outline: Mutex::default(),
             client: Mutex::default(),
             lease: Arc::default(),
             copy: Mutex::default(),
@@ -83,11 +87,21 @@ impl Link {
     }
 
     pub(crate) fn ask(&self, request: &Request) -> Result<Response> {
-        let response = self.find_and_ask(request)?;
+        let response = self.ask_outline(request).map_or_else(|| self.find_and_ask(request), Ok)?;
         if matches!(&response, Response::Page { rows, .. } if !rows.is_empty()) {
             self.has_given_rows.store(true, Ordering::Relaxed);
         }
         Ok(response)
+    }
+
+    fn ask_outline(&self, request: &Request) -> Option<Response> {
+        let mut outline = self.outline.lock();
+        let witness = (!self.is_local()).then(|| Generations::sealed(&self.dir)).flatten();
+        outline.take_if(|outline| Some(outline.witness) != witness);
+        if outline.is_none() {
+            *outline = Outline::read(&self.dir, witness?);
+        }
+        request.answer_from(outline.as_ref()?)
     }
 
     fn find_and_ask(&self, request: &Request) -> Result<Response> {

@@ -16,6 +16,7 @@ mod kv;
 mod lines;
 mod link;
 mod lock;
+mod outline;
 mod pack;
 mod presence;
 mod query;

@@ -103,11 +103,18 @@ impl Query {
         })
     }
 
+    /// Whether the digest alone shows that each of its rows matches.
+    pub(super) fn matches_all(&self, digest: &Digest) -> bool {
+        self.count(digest).is_some_and(|matching| matching.rows() == digest.rows())
+    }
+
     /// The counts of the matching rows, if the digest alone can tell.
     pub(super) fn count(&self, digest: &Digest) -> Option<Digest> {
         let needs_rows =
-            self.from_position.is_some() || self.only.is_some() || !self.texts.is_empty();
-        if needs_rows || !self.sources.is_empty() || !self.operators.is_empty() {
+            self.from_position.is_some() || self.partition.is_some() || self.only.is_some();
+        if needs_rows
+            || [&self.texts, &self.sources, &self.operators].iter().any(|it| !it.is_empty())
+        {
             return None;
         }
         if self.by_cause || !self.fingerprints.is_empty() {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::database::{Database, Removal};
+use super::outline::Outline;
 use super::{Amended, Change, Digest, IdRange, Pack, Query};
 use crate::error::Result;
 use crate::{TableStatus, WriterStatus};
@@ -46,6 +47,26 @@ pub(crate) enum Response {
     Amended(Amended),
     Status(WriterStatus),
     Reloaded { is_running: bool },
+}
+
+impl Request {
+    /// The answer, unless it takes the database itself.
+    pub(super) fn answer_from(&self, outline: &Outline) -> Option<Response> {
+        let (rest, ids) = (IdRange::EMPTY, outline.digest.ids());
+        Some(match self {
+            Request::Page { query, .. } => Response::Page { rows: outline.page(query)?, rest },
+            // The first count by cause adds what release 0.1.0 left out of the index.
+            Request::Count { query } if query.by_cause && outline.digest.causes.is_none() => {
+                return None;
+            }
+            Request::Count { query } => Response::Count { digest: outline.count(query)?, rest },
+            Request::Status {} => Response::Status(outline.status.clone()),
+            Request::Amend { changes, .. } if !changes.keys().any(|id| ids.contains(*id)) => {
+                Response::Amended(Amended::default())
+            }
+            Request::Amend { .. } | Request::Purge { .. } | Request::Reload {} => return None,
+        })
+    }
 }
 
 /// The running engine behind a writer.

@@ -26,7 +26,7 @@ pub(super) struct Witness {
 /// The database's file as we left it.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Seal {
-    len: u64,
+    pub(super) len: u64,
     modified: (i64, i64),
 }
 

@@ -30,6 +30,7 @@ use super::directory::WriterDir;
 use super::entry::{Undecodable, decode, encode};
 use super::kv::{Compaction, Disposal, Generations, Key, Kv, WriteBatch};
 use super::lines::{Lines, Slot};
+use super::outline::Outline;
 use super::presence::Presence;
 use super::{Digest, Pack, now_millis};
 use crate::WriterStatus;
@@ -123,7 +124,9 @@ impl Transaction {
 
 impl Database {
     pub(super) fn open(dir: &WriterDir) -> Result<Database> {
-        Database::new(dir, Generations::open(dir, first_batch(), |kv| commits(kv, dir))?)
+        let opened = Generations::open(dir, first_batch(), |kv| commits(kv, dir))?;
+        Outline::remove(dir);
+        Database::new(dir, opened)
     }
 
     /// A temporary copy, which is only to be read, and then dropped rather than closed.
@@ -223,7 +226,18 @@ impl Database {
         self.disposals.clear();
         let commits =
             self.sync().ok().filter(|()| !self.kv.has_failed()).map(|()| self.meta.commits);
-        self.generations.close(self.kv, commits);
+        let outline = commits.and_then(|_| self.outline().ok());
+        let sealed = self.generations.close(self.kv, commits);
+        if let Some((outline, witness)) = outline.zip(sealed) {
+            let disk_bytes = witness.seal.map_or(0, |seal| seal.len);
+            Outline { witness, status: WriterStatus { disk_bytes, ..outline.status }, ..outline }
+                .write(&self.dir);
+        }
+    }
+
+    /// For the writer to call now and then.
+    pub(super) fn snapshot_if_due(&mut self) {
+        self.kv.snapshot_if_due();
     }
 
     pub(super) fn status(&self) -> Result<WriterStatus> {

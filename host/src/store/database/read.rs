@@ -7,6 +7,8 @@ use super::waiting::has_waiting;
 use super::{CHAPTERS, DIGESTS, Database, read};
 use crate::error::Result;
 use crate::store::entry::decode;
+use crate::store::outline::Outline;
+use crate::store::witness::Witness;
 use crate::store::{Digest, IdRange, Pack, Query};
 
 /// How many bytes of rows one step may read.
@@ -64,8 +66,9 @@ impl Database {
         let rest = self.walk(query, allowance.clamp(1, STEP), ENTER_CHAPTERS, |key, digest| {
             let (pack, has_waiting) = (self.pack(key)?, has_waiting(digest));
             let frames = self.decoded(pack.frames().collect::<std::result::Result<Vec<_>, _>>())?;
+            let takes_all = query.matches_all(digest);
             for frame in in_order(0..frames.len(), query).map(|index| frames[index]) {
-                match self.decoded(query.matches(&frame))? {
+                match takes_all || self.decoded(query.matches(&frame))? {
                     true if has_waiting => self.hand_out(frame, &mut page)?,
                     true => page.push(frame.id, frame.bytes),
                     false => {}
@@ -74,6 +77,25 @@ impl Database {
             Ok(true)
         })?;
         Ok((page, rest))
+    }
+
+    /// It lacks the witness, which comes with the close.
+    pub(super) fn outline(&self) -> Result<Outline> {
+        let (mut of_chapters, mut of_packs) = (Digest::default(), Digest::default());
+        let take_chapter = |digest: &Digest| {
+            of_chapters.merge(digest.clone());
+            true
+        };
+        self.walk(&Query::default(), STEP, take_chapter, |_, digest| {
+            of_packs.merge(digest.clone());
+            Ok(false)
+        })?;
+        of_chapters.merge(of_packs);
+        let (digest, witness) = (of_chapters, Witness::default());
+        let is_small = digest.bytes <= Outline::MAX_ROW_BYTES && !has_waiting(&digest);
+        let page = is_small.then(|| self.page(&Query::default(), STEP)).transpose()?;
+        let rows = page.and_then(|(rows, rest)| rest.is_empty().then_some(rows));
+        Ok(Outline { witness, status: self.status()?, digest, rows })
     }
 
     /// Counts of the matching rows. Packs are read only where the index cannot tell.

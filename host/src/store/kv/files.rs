@@ -1,4 +1,4 @@
-//! The bytes of sled 0.34.7's two files, as far as shrinking needs them.
+//! The bytes of sled 0.34.7's two files, as far as shrinking and snapshots need them.
 //!
 //! `db` holds a log, cut into segments that may lie in any slot of the file. A page is a few messages
 //! in that log. The snapshot says where they all lie, and sled writes one as it opens.
@@ -8,12 +8,14 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::SEGMENT;
-
+pub(super) const SEGMENT: u64 = 8 << 20;
+pub(super) const SEGMENT_HEADER: u64 = 20;
 pub(super) const MAX_MESSAGE_HEADER: u64 = 32;
+const CHECKSUM: usize = 4;
 /// The other kind of pointer is to a blob, and we make none.
 const IN_THE_LOG: u8 = 0;
 
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Snapshot {
     /// How long the log is. sled ignores the headers of segments that lie wholly before this.
     pub(super) end: u64,
@@ -22,6 +24,7 @@ pub(super) struct Snapshot {
     pub(super) pages: Vec<Vec<Pointer>>,
 }
 
+#[derive(Debug, PartialEq)]
 pub(super) struct Pointer {
     place_in_log: u64,
     offset: u64,
@@ -48,6 +51,36 @@ impl Snapshot {
             *slots.entry(pointer.slot()).or_default() += pointer.room();
         }
         slots
+    }
+
+    /// Takes in the log's next message, as sled's recovery does.
+    pub(super) fn apply(&mut self, header: &Header, place_in_log: u64, offset: u64) -> Option<()> {
+        let (page, effect) = (usize::try_from(header.page).ok()?, header.effect()?);
+        let len = (effect != Effect::Frees).then_some(header.message_len);
+        let pointer = Pointer { place_in_log, offset, len };
+        match effect {
+            // No log makes more pages than it has bytes, so this bounds the memory.
+            Effect::Replaces | Effect::Frees if header.page > place_in_log => return None,
+            Effect::Replaces | Effect::Frees => {
+                self.pages.resize_with(self.pages.len().max(page + 1), Vec::new);
+                self.pages[page] = vec![pointer];
+            }
+            Effect::Extends => {
+                // Otherwise its start lay in a segment that is gone, and it is replaced later.
+                let has_start =
+                    |it: &&mut Vec<Pointer>| it.first().is_some_and(|it| it.len.is_some());
+                if let Some(pointers) = self.pages.get_mut(page).filter(has_start) {
+                    pointers.push(pointer);
+                }
+            }
+            Effect::Nothing | Effect::EndsSegment => {}
+        }
+        Some(())
+    }
+
+    /// Whether each page lies somewhere, in no more pieces than can be stored.
+    pub(super) fn is_whole(&self) -> bool {
+        self.pages.iter().all(|page| (1..=usize::from(u8::MAX)).contains(&page.len()))
     }
 
     pub(super) fn decode(file: &[u8]) -> Option<Snapshot> {
@@ -86,6 +119,50 @@ impl Snapshot {
     }
 }
 
+/// What stands before a message's body, after its checksum.
+pub(super) struct Header {
+    kind: u8,
+    body_len: u64,
+    /// With this header and the checksum.
+    pub(super) message_len: u64,
+    pub(super) segment: u64,
+    page: u64,
+}
+
+/// What a message does to its page.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Effect {
+    Replaces,
+    Extends,
+    Frees,
+    Nothing,
+    EndsSegment,
+}
+
+impl Header {
+    /// From the start of a message.
+    pub(super) fn decode(message: &[u8]) -> Option<Header> {
+        let mut rest = Reader(message.get(CHECKSUM..)?);
+        let kind = *rest.0.split_off_first()?;
+        let (body_len, segment, page) = (rest.varint()?, rest.varint()?, rest.varint()?);
+        let message_len = body_len.checked_add((message.len() - rest.0.len()) as u64)?;
+        (message_len < SEGMENT).then_some(Header { kind, body_len, message_len, segment, page })
+    }
+
+    /// `None` for a blob, and for what is no message.
+    pub(super) fn effect(&self) -> Option<Effect> {
+        // The numbers are those of sled's `MessageKind`.
+        Some(match self.kind {
+            1 | 3 => Effect::Nothing,
+            2 => Effect::EndsSegment,
+            4 => Effect::Frees,
+            5 | 6 | 8 => Effect::Replaces,
+            10 => Effect::Extends,
+            _ => return None,
+        })
+    }
+}
+
 /// A new segment of the log, in memory.
 pub(super) struct Segment {
     /// Its place in the log.
@@ -102,6 +179,15 @@ impl Segment {
         Segment { start, slot, bytes: [&checksum.to_le_bytes(), &places[..]].concat() }
     }
 
+    /// The place in the log of the segment in this slot, if it has one.
+    pub(super) fn start_of(file: &File, slot: u64) -> Option<u64> {
+        let mut header = [0; SEGMENT_HEADER as usize];
+        file.read_exact_at(&mut header, slot * SEGMENT).ok()?;
+        let (checksum, places) = header.split_first_chunk::<CHECKSUM>()?;
+        let start = Reader(places).fixed(8)? ^ i64::MAX as u64;
+        (*checksum == (!crc32fast::hash(places)).to_le_bytes()).then_some(start)
+    }
+
     pub(super) fn has_room_for(&self, page: &[Pointer]) -> bool {
         let needed: u64 = page.iter().map(Pointer::room).sum();
         self.bytes.len() as u64 + needed + MAX_MESSAGE_HEADER < SEGMENT
@@ -111,7 +197,8 @@ impl Segment {
     pub(super) fn take(&mut self, file: &File, pointer: &mut Pointer) -> io::Result<()> {
         let mut stored = vec![0; pointer.len.unwrap_or(MAX_MESSAGE_HEADER) as usize];
         file.read_exact_at(&mut stored, pointer.offset)?;
-        let (kind, page, body) = Reader(&stored).message().ok_or(io::ErrorKind::InvalidData)?;
+        let (Header { kind, page, .. }, body) =
+            checked(&stored).ok_or(io::ErrorKind::InvalidData)?;
 
         let mut header = vec![kind];
         header.extend([body.len() as u64, self.start / SEGMENT, page].into_iter().flat_map(varint));
@@ -128,6 +215,15 @@ impl Segment {
     }
 }
 
+/// A message's header and body, if its checksum is right.
+fn checked(stored: &[u8]) -> Option<(Header, &[u8])> {
+    let header = Header::decode(stored)?;
+    let (checksum, rest) =
+        stored.get(..header.message_len as usize)?.split_first_chunk::<CHECKSUM>()?;
+    let (before_body, body) = rest.split_at(rest.len() - header.body_len as usize);
+    (message_checksum(before_body, body).to_le_bytes() == *checksum).then_some((header, body))
+}
+
 fn message_checksum(header: &[u8], body: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
     hasher.update(body);
@@ -142,17 +238,7 @@ fn varint(number: u64) -> impl Iterator<Item = u8> {
 
 struct Reader<'a>(&'a [u8]);
 
-impl<'a> Reader<'a> {
-    /// Its kind, its page and its body.
-    fn message(&mut self) -> Option<(u8, u64, &'a [u8])> {
-        let (checksum, rest) = (self.fixed(4)?, self.0);
-        let kind = *self.0.split_off_first()?;
-        let (len, _segment, page) = (self.varint()?, self.varint()?, self.varint()?);
-        let header = &rest[..rest.len() - self.0.len()];
-        let body = self.0.get(..usize::try_from(len).ok()?)?;
-        (u64::from(message_checksum(header, body)) == checksum).then_some((kind, page, body))
-    }
-
+impl Reader<'_> {
     fn pointer(&mut self, has_len: bool) -> Option<Pointer> {
         let place_in_log = self.fixed(8)?;
         self.0.split_off_first().filter(|kind| **kind == IN_THE_LOG)?;

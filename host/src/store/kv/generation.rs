@@ -91,6 +91,13 @@ impl Generations {
         Ok((Generations { dir: dir.clone(), current: current.unwrap_or(0) }, witness))
     }
 
+    /// The witness of a database that was closed in good order, and has not been touched since.
+    pub(in crate::store) fn sealed(dir: &WriterDir) -> Option<Witness> {
+        let (generations, witness) = Generations::find(dir).ok()?;
+        let file = fs::metadata(generations.path(generations.current).join("db")).ok()?;
+        (witness.seal? == Seal::of(&file)).then_some(witness)
+    }
+
     /// sled repairs what it opens, and so would destroy what is left of a damaged database.
     fn try_on_a_copy_if_touched(
         &self,
@@ -186,11 +193,11 @@ impl Generations {
     }
 
     /// `commits` is `None` if the database has failed, and is not to be sealed.
-    pub(in crate::store) fn close(&self, kv: Kv, commits: Option<u64>) {
-        if let (Some(file), Some(commits)) = (kv.close(), commits) {
-            Witness { commits, seal: Some(Seal::of(&file)) }.write(&self.dir.path);
-        }
+    pub(in crate::store) fn close(&self, kv: Kv, commits: Option<u64>) -> Option<Witness> {
+        let seal = |(file, commits)| Witness { commits, seal: Some(Seal::of(&file)) };
+        let sealed = kv.close().zip(commits).map(seal).inspect(|it| it.write(&self.dir.path));
         self.dir.store.refill_reserve();
+        sealed
     }
 
     fn path(&self, generation: u64) -> PathBuf {

@@ -14,9 +14,11 @@ mod compaction;
 mod files;
 mod generation;
 mod shrink;
+mod snapshot;
 
 use std::cell::{Cell, OnceCell};
 use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -24,21 +26,25 @@ use std::time::{Duration, Instant};
 pub(super) use compaction::{Compaction, Disposal};
 pub(super) use generation::Generations;
 
+use self::files::{MAX_MESSAGE_HEADER, SEGMENT, Segment};
 use super::directory::{list, sync_dir};
 use super::fork;
 use super::lock::POLL;
 use crate::error::{AtPath, Error, Result};
 
-const SEGMENT: u64 = 8 << 20;
 const CACHE: u64 = 16 << 20;
 /// A leaf holds about 16 values, and the cache keeps 256 leaves whatever its limit.
 const CHUNK: usize = 16 << 10;
-/// sled evicts only after a number of accesses, which a scan of large values is slow to reach.
-const ACCESSES_PER_READ: usize = 8;
+/// sled evicts only after a number of accesses, which work on large values is slow to reach.
+const TOUCHES: usize = 8;
+const LARGE: usize = 1024;
+/// sled reads so much of its log in a moment as it opens, so less is not worth a new snapshot.
+const QUICKLY_READ: u64 = 4 * SEGMENT;
 const UNLOCK_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A space, which keeps like values together, and a number within it.
 pub(super) type Key = (u8, u128);
+type ChunkKey = [u8; 21];
 
 pub(super) struct Kv {
     /// `None` once it could not be opened again, which is then the `failure`.
@@ -47,12 +53,17 @@ pub(super) struct Kv {
     dir: PathBuf,
     /// How much of sled's log is on disk.
     synced: Cell<u64>,
+    /// How much of it the snapshot stands for.
+    snapshotted: u64,
     /// After a failed write, nothing says what the disk holds.
     failure: OnceCell<Error>,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct WriteBatch(sled::Batch);
+pub(super) struct WriteBatch {
+    changes: sled::Batch,
+    large_chunks: Vec<ChunkKey>,
+}
 
 impl WriteBatch {
     /// Adds a key that does not exist, or whose chunks [`Kv::remove`] has put in this batch.
@@ -60,7 +71,8 @@ impl WriteBatch {
         // A value ends with its first chunk that is not full, which may be an empty one.
         let (full, last) = value.as_chunks::<CHUNK>();
         for (index, chunk) in (0..).zip(full.iter().map(|chunk| &chunk[..]).chain([last])) {
-            self.0.insert(&chunk_key(key, index), chunk);
+            self.changes.insert(&chunk_key(key, index), chunk);
+            self.large_chunks.extend((chunk.len() > LARGE).then(|| chunk_key(key, index)));
         }
     }
 }
@@ -76,15 +88,16 @@ impl Kv {
             file.sync_data().at(&path)?;
         }
         let db = match start_sled(dir) {
-            Err(Error::StoreUnreadable { .. }) if remove_unfinished_snapshots(dir)? => {
+            Err(Error::StoreUnreadable { .. }) if snapshot::remove_unfinished(dir)? => {
                 start_sled(dir)?
             }
             started => started?,
         };
         // sled has renamed a new snapshot into place, and will reuse what the old one needs.
         sync_dir(dir)?;
-        let (synced, file) = (Cell::new(written(&db)), File::open(&path).at(&path)?);
-        Ok(Kv { db: Some(db), file, dir: dir.to_owned(), synced, failure: OnceCell::new() })
+        let (snapshotted, file) = (written(&db), File::open(&path).at(&path)?);
+        let (synced, failure) = (Cell::new(snapshotted), OnceCell::new());
+        Ok(Kv { db: Some(db), file, dir: dir.to_owned(), synced, snapshotted, failure })
     }
 
     pub(super) fn get(&self, key: Key) -> Result<Option<Vec<u8>>> {
@@ -134,7 +147,7 @@ impl Kv {
         for chunk in self.db()?.range(chunk_key(key, 0)..=chunk_key(key, u32::MAX)) {
             let (key, chunk) = self.checked(chunk)?;
             self.hasten_eviction(&key, &chunk)?;
-            batch.0.remove(key);
+            batch.changes.remove(key);
         }
         Ok(())
     }
@@ -143,7 +156,8 @@ impl Kv {
     pub(super) fn apply(&self, batch: WriteBatch) -> Result<()> {
         self.write(|| {
             self.checked(self.db()?.flush())?;
-            self.checked(self.db()?.apply_batch(batch.0))?;
+            self.checked(self.db()?.apply_batch(batch.changes))?;
+            batch.large_chunks.iter().try_for_each(|key| self.touch(key))?;
             // Only a flush shows which segment the log has come to.
             self.checked(self.db()?.flush()).map(drop)
         })
@@ -155,6 +169,20 @@ impl Kv {
             self.synced.set(written(self.db()?));
             self.file.sync_data().at(&self.dir)
         })
+    }
+
+    /// Bounds the time that opening takes after a kill. A larger database has a larger snapshot, so it
+    /// gets one less often.
+    pub(super) fn snapshot_if_due(&mut self) {
+        self.snapshot_if_behind((4 * QUICKLY_READ).max(self.disk_bytes() / 16));
+    }
+
+    fn snapshot_if_behind(&mut self, by: u64) {
+        if self.synced.get() - self.snapshotted > by && self.sync().is_ok() {
+            self.snapshotted = self.synced.get();
+            let _only_slows_the_next_open =
+                snapshot::advance(&self.dir, &self.file, self.snapshotted);
+        }
     }
 
     pub(super) fn has_failed(&self) -> bool {
@@ -176,7 +204,22 @@ impl Kv {
 
     /// Returns the file as it stands once sled has let go of it.
     fn close(mut self) -> Option<fs::Metadata> {
-        self.stop().then(|| self.file.metadata().ok())?
+        self.snapshot_if_behind(QUICKLY_READ);
+        let end = self.db().ok().filter(|_| !self.has_failed()).map(written);
+        self.stop().then_some(())?;
+        let _only_takes_room = end.and_then(|end| self.cut_off_padding(end));
+        self.file.metadata().ok()
+    }
+
+    /// As it opens, sled fills the rest of its segment with zeros. Where that is the file's last, the
+    /// file is given the length that it would have without them.
+    fn cut_off_padding(&self, end: u64) -> Option<()> {
+        let slot = self.disk_bytes().checked_sub(1)? / SEGMENT;
+        let used =
+            end.checked_sub(Segment::start_of(&self.file, slot)?).filter(|it| *it < SEGMENT)?;
+        let (len, mut next) = (slot * SEGMENT + used, [1; MAX_MESSAGE_HEADER as usize]);
+        self.file.read_exact_at(&mut next, len).ok().filter(|()| next.iter().all(|it| *it == 0))?;
+        File::options().write(true).open(self.dir.join("db")).ok()?.set_len(len).ok()
     }
 
     /// Returns whether sled ended in good order.
@@ -192,8 +235,11 @@ impl Kv {
     }
 
     fn hasten_eviction(&self, key: &[u8], chunk: &[u8]) -> Result<()> {
-        let accesses = if chunk.len() > 1024 { ACCESSES_PER_READ } else { 0 };
-        (0..accesses).try_for_each(|_| self.checked(self.db()?.contains_key(key)).map(drop))
+        if chunk.len() > LARGE { self.touch(key) } else { Ok(()) }
+    }
+
+    fn touch(&self, key: &[u8]) -> Result<()> {
+        (0..TOUCHES).try_for_each(|_| self.checked(self.db()?.contains_key(key)).map(drop))
     }
 
     fn write(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -220,15 +266,6 @@ fn start_sled(dir: &Path) -> Result<sled::Db> {
     let opened = catch_unwind(AssertUnwindSafe(|| config.flush_every_ms(None).open()));
     let db = opened.map_err(|_| Error::damaged(dir, "sled cannot open it"))?;
     db.map_err(|error| convert(dir, error))
-}
-
-/// sled takes a snapshot that it was still writing for its newest, and for damage. Returns whether
-/// there was one.
-fn remove_unfinished_snapshots(dir: &Path) -> Result<bool> {
-    let mut names = list(dir)?;
-    names.retain(|name| name.starts_with("snap.") && name.ends_with(".generating"));
-    names.iter().try_for_each(|name| fs::remove_file(dir.join(name))).at(dir)?;
-    Ok(!names.is_empty())
 }
 
 /// Copies a database that is not open.
@@ -269,7 +306,7 @@ fn convert(dir: &Path, error: sled::Error) -> Error {
     }
 }
 
-fn chunk_key((space, id): Key, index: u32) -> [u8; 21] {
+fn chunk_key((space, id): Key, index: u32) -> ChunkKey {
     let mut key = [space; 21];
     key[1..17].copy_from_slice(&id.to_be_bytes());
     key[17..].copy_from_slice(&index.to_be_bytes());
@@ -280,3 +317,6 @@ fn first_chunk_id(key: &[u8]) -> Option<u128> {
     let (id, index) = key.get(1..)?.split_first_chunk()?;
     (index == [0; 4]).then(|| u128::from_be_bytes(*id))
 }
+
+#[cfg(test)]
+mod tests;

@@ -7,20 +7,17 @@
 //! always names bytes that are on disk, so a kill or a power cut loses nothing.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::File;
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::files::{MAX_MESSAGE_HEADER, Segment, Snapshot};
-use super::{Kv, SEGMENT, written};
+use super::files::{MAX_MESSAGE_HEADER, SEGMENT, Segment, Snapshot};
+use super::{Kv, snapshot, written};
 use crate::error::{AtPath, Error, Result};
-use crate::store::directory::{list, sync_dir};
 
 /// A segment with this many live bytes is not worth rewriting.
 const DENSE: u64 = SEGMENT / 8 * 7;
-/// sled would take any name that starts with `snap.` for a snapshot.
-const DRAFT: &str = "draft";
 
 impl Kv {
     /// Gives the file's dead space back to the file system, as far as there is room to work in.
@@ -66,12 +63,10 @@ type BetweenSteps<'a> = &'a mut dyn FnMut() -> Result<()>;
 
 impl Log {
     fn open(dir: &Path) -> Result<Log> {
-        let unreadable = || Error::damaged(dir, "its snapshot cannot be read");
-        let newest = list(dir)?.into_iter().filter(|name| name.starts_with("snap.")).max();
-        let snapshot_name = newest.ok_or_else(unreadable)?;
-        let snapshot = Snapshot::decode(&fs::read(dir.join(&snapshot_name)).at(dir)?);
+        let missing = || Error::damaged(dir, "its snapshot is missing");
+        let (snapshot_name, snapshot) = snapshot::newest(dir)?.ok_or_else(missing)?;
         let file = File::options().read(true).write(true).open(dir.join("db")).at(dir)?;
-        Ok(Log { dir: dir.into(), file, snapshot: snapshot.ok_or_else(unreadable)?, snapshot_name })
+        Ok(Log { dir: dir.into(), file, snapshot, snapshot_name })
     }
 
     fn shrink(mut self, between_steps: BetweenSteps<'_>) -> Result<()> {
@@ -145,11 +140,7 @@ impl Log {
     }
 
     fn save_snapshot(&self) -> Result<()> {
-        let draft = self.dir.join(DRAFT);
-        let mut file = File::create(&draft).at(&draft)?;
-        file.write_all(&self.snapshot.encode()).and_then(|()| file.sync_all()).at(&draft)?;
-        fs::rename(&draft, self.dir.join(&self.snapshot_name)).at(&draft)?;
-        sync_dir(&self.dir)
+        snapshot::save(&self.dir, &self.snapshot_name, &self.snapshot)
     }
 
     /// sled pads its active segment as it opens, with room that the next one may need.
@@ -176,6 +167,7 @@ impl Log {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
     use std::ops::Range;
 
     use super::*;

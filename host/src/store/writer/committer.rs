@@ -76,7 +76,10 @@ fn commit_until_closed(shared: &Shared) -> Result<()> {
         if round.is_last {
             return Ok(());
         }
-        has_chores = shared.with_database(Database::compact_some)? || now >= next_expiry;
+        has_chores = shared.with_database(|database| {
+            database.snapshot_if_due();
+            database.compact_some()
+        })? || now >= next_expiry;
         next_tick = if round.sync.is_some() { now + TICK } else { next_tick };
     }
 }
