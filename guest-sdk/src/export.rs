@@ -27,10 +27,10 @@ impl<P: Policy> Export<P> {
         buffer.as_mut_ptr()
     }
 
-    pub fn configure(&mut self, len: usize) -> u64 {
+    pub fn configure(&mut self, len: usize, read: impl Fn(&[u8]) -> Result<P, String>) -> u64 {
         assert!(*std::hint::black_box(&WHOLE) == 1);
         host::report_panics();
-        let setup = match read_settings(&failure_buffer(&mut self.input)[..len]) {
+        let setup = match read(&failure_buffer(&mut self.input)[..len]) {
             Ok(policy) => {
                 self.policy = Some(policy);
                 Setup::Ready { redacts: P::REDACTS }
@@ -53,7 +53,7 @@ impl<P: Policy> Export<P> {
     }
 }
 
-fn read_settings<P: Policy>(json: &[u8]) -> Result<P, String> {
+pub fn read_settings<P: Policy>(json: &[u8]) -> Result<P, String> {
     let mut policy = match parse::<P>(json) {
         // A unit struct has no settings, and serde reads it from null alone.
         Err(why) if json == b"{}" => parse(b"null").map_err(|_| why),
@@ -62,6 +62,14 @@ fn read_settings<P: Policy>(json: &[u8]) -> Result<P, String> {
     policy.check()?;
     policy.prepare()?;
     Ok(policy)
+}
+
+/// For a built-in policy that has read its settings by itself. Refuses any key in `rest`.
+pub fn no_more_settings(rest: &[u8], advice: &str) -> Result<(), String> {
+    match rest.split(|byte| *byte == b'"').nth(1).map(str::from_utf8) {
+        Some(key) => Err(key.unwrap_or_default().to_owned() + ": unknown field; " + advice),
+        None => Ok(()),
+    }
 }
 
 #[inline(never)]

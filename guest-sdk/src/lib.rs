@@ -75,6 +75,16 @@ pub trait Policy: serde::de::DeserializeOwned + 'static {
 #[macro_export]
 macro_rules! export_policy {
     ($policy:ty) => {
+        $crate::export_with_reader!($policy, $crate::export::read_settings);
+    };
+}
+
+/// For the simplest built-in policies, which every command compiles as it starts. Without a JSON
+/// parser, a module has a fifth of the code.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export_with_reader {
+    ($policy:ty, $read:expr) => {
         const _: () = {
             ::std::thread_local! {
                 static EXPORT: ::std::cell::RefCell<$crate::export::Export<$policy>> =
@@ -91,7 +101,7 @@ macro_rules! export_policy {
 
             #[cfg_attr(target_arch = "wasm32", unsafe(no_mangle))]
             extern "C" fn remand_configure(len: usize) -> u64 {
-                EXPORT.with_borrow_mut(|export| export.configure(len))
+                EXPORT.with_borrow_mut(|export| export.configure(len, $read))
             }
 
             #[cfg_attr(target_arch = "wasm32", unsafe(no_mangle))]

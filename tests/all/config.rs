@@ -72,7 +72,7 @@ fn a_mistake_names_the_file_the_table_and_the_key_and_creates_nothing() {
             "settings.keep_byte = 1",
             "tables.t.settings: builtin:standard refuses these settings: keep_byte",
         ),
-        ("settings.keep_bytes = -1", "keep_bytes: invalid value"),
+        ("settings.keep_bytes = -1", "keep_bytes: expected a whole number"),
         ("settings_env.key = 'REMAND_UNSET'", "settings_env.key: the variable REMAND_UNSET is not"),
         ("settings_env.key = 'K'\nsettings.key = 'a'", "settings_env.key: is in `settings` too"),
         (

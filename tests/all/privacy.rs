@@ -159,11 +159,7 @@ fn a_setting_from_the_environment_is_never_shown() {
         ("policy test telltale.wasm cases --table t", 1, "panic: at {\"key\":\"(hidden)"),
         ("policy test telltale.wasm cases --settings-env key=KEY --json", 1, "(hidden)"),
         ("policy diff t builtin:standard --settings {}", 0, "1 of 1"),
-        (
-            "policy diff t builtin:standard --settings {} --settings-env keep_bytes=KEY",
-            2,
-            "(hidden)",
-        ),
+        ("policy diff t builtin:rules --settings {} --settings-env rules=KEY", 2, "(hidden)"),
         ("policy diff t builtin:standard", 2, "key: unknown field"),
     ];
     for (command, code, says) in commands {
@@ -175,16 +171,16 @@ fn a_setting_from_the_environment_is_never_shown() {
 
 #[test]
 fn a_refusal_that_quotes_a_setting_from_the_environment_hides_it_in_a_reload_too() {
-    let mut project = loader("policy = 'builtin:standard'", "");
+    let mut project = loader("", "");
     project.set_env("KEY", SECRET);
     let load = LiveLoad::start(&project, "");
     let config = project.read("remand.toml");
-    let shadow = "shadow = 'builtin:standard'\nshadow_settings_env";
-    for keys in ["settings_env", shadow] {
-        let section = format!("[tables.t]\n{keys}.keep_bytes = 'KEY'");
+    let shadow = "shadow = 'builtin:rules'\nshadow_settings_env";
+    for keys in ["policy = 'builtin:rules'\nsettings_env", shadow] {
+        let section = format!("[tables.t]\n{keys}.rules = 'KEY'");
         project.write("remand.toml", config.replace("[tables.t]", &section));
         for command in ["check", "reload"] {
-            hides(project.run(command)).says(r#"keep_bytes: invalid type: string "(hidden)""#);
+            hides(project.run(command)).says(r#"rules: invalid type: string "(hidden)""#);
         }
     }
     load.finish();

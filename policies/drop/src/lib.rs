@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use remand_policy::{Backoff, Class, Decision, Failure, Policy, export_policy};
+use remand_policy::export::no_more_settings;
+use remand_policy::{Backoff, Class, Decision, Failure, Policy, export_with_reader};
 
 #[derive(serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-struct DropBadData {}
+struct DropBadData;
 
 impl Policy for DropBadData {
     fn decide(&self, failure: &Failure) -> Decision {
@@ -18,4 +18,5 @@ impl Policy for DropBadData {
     }
 }
 
-export_policy!(DropBadData);
+export_with_reader!(DropBadData, |json| no_more_settings(json, "it takes none")
+    .map(|()| DropBadData));

@@ -1,10 +1,10 @@
 //! `builtin:escalate`: stops the job at the first failure of any kind.
 
-use remand_policy::{Decision, Failure, Policy, export_policy};
+use remand_policy::export::no_more_settings;
+use remand_policy::{Decision, Failure, Policy, export_with_reader};
 
 #[derive(serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Escalate {}
+struct Escalate;
 
 impl Policy for Escalate {
     fn decide(&self, _: &Failure) -> Decision {
@@ -12,4 +12,4 @@ impl Policy for Escalate {
     }
 }
 
-export_policy!(Escalate);
+export_with_reader!(Escalate, |json| no_more_settings(json, "it takes none").map(|()| Escalate));
