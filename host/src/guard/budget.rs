@@ -70,6 +70,11 @@ impl Budget {
 }
 
 impl BudgetRules {
+    #[inline]
+    pub(crate) fn is_absent(&self) -> bool {
+        self.max_errors.is_none() && self.max_ratio.is_none() && self.window.is_none()
+    }
+
     pub(crate) fn exceeded(&self, spent: Spent) -> Option<Override> {
         let over_count = self.max_errors.filter(|max| spent.errors > *max);
         let warm = spent.records >= self.warm_up;

@@ -71,7 +71,7 @@ impl Ledger {
     pub(super) fn count_records(&self, records: u64, rules: &BudgetRules) {
         self.totals.records.fetch_add(records, Relaxed);
         if rules.window.is_some() {
-            self.slide(&mut self.books.lock(), rules, Instant::now());
+            self.slide(&mut self.books.lock(), rules, Instant::now);
         }
     }
 
@@ -87,7 +87,16 @@ impl Ledger {
     }
 
     /// Counts a lost record, and says which limit that passes.
-    pub(super) fn spend(&self, rules: &BudgetRules, now: Instant) -> Option<Override> {
+    #[inline]
+    pub(super) fn spend(
+        &self,
+        rules: &BudgetRules,
+        now: impl FnOnce() -> Instant,
+    ) -> Option<Override> {
+        if rules.is_absent() && self.before_window.get() == Spent::default() {
+            self.totals.errors.fetch_add(1, Relaxed);
+            return None;
+        }
         let mut books = self.books.lock();
         self.totals.errors.fetch_add(1, Relaxed);
         self.slide(&mut books, rules, now);
@@ -100,7 +109,7 @@ impl Ledger {
     }
 
     pub(super) fn passed_limit(&self, rules: &BudgetRules) -> Option<Override> {
-        self.slide(&mut self.books.lock(), rules, Instant::now());
+        self.slide(&mut self.books.lock(), rules, Instant::now);
         rules.exceeded(self.recent())
     }
 
@@ -137,11 +146,11 @@ impl Ledger {
             }
             books.budget.combine(&share.budget, with);
         }
-        self.slide(books, rules, Instant::now());
+        self.slide(books, rules, Instant::now);
     }
 
-    fn slide(&self, books: &mut Books, rules: &BudgetRules, now: Instant) {
-        let slide = |window| books.budget.slide(window, self.totals.get(), self.clock(now));
+    fn slide(&self, books: &mut Books, rules: &BudgetRules, now: impl FnOnce() -> Instant) {
+        let slide = |window| books.budget.slide(window, self.totals.get(), self.clock(now()));
         let before = rules.window.map(slide).unwrap_or_default();
         self.before_window.errors.store(before.errors, Relaxed);
         self.before_window.records.store(before.records, Relaxed);
@@ -149,7 +158,7 @@ impl Ledger {
 
     pub(super) fn budget_used(&self, rules: &BudgetRules) -> Option<f64> {
         rules.max_errors.map(drop).or(rules.max_ratio.map(drop))?;
-        self.slide(&mut self.books.lock(), rules, Instant::now());
+        self.slide(&mut self.books.lock(), rules, Instant::now);
         let Spent { errors, records } = self.recent();
         let by_ratio = rules.max_ratio.map(|max| max * records.max(rules.warm_up) as f64);
         let allowed = [rules.max_errors.map(|max| max as f64), by_ratio]

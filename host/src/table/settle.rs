@@ -1,5 +1,6 @@
 //! One failure's way from the policy to its outcome. Nothing here waits.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use remand_abi::{Decision, Input};
@@ -81,12 +82,13 @@ impl Desk {
         attempts: &mut Attempts,
         keep: impl FnOnce(&Verdict<'_>) -> Result<RowId>,
     ) -> Result<Settled> {
-        let (ledger, rules, now) = (&self.ledger, &active.rules, Instant::now());
-        let context = Context { replay: is_replay, ..self.context(attempts, || now) };
-        attempts.start_clock(now);
+        // To read the clock costs a tenth of all this, and most failures need no time.
+        let (ledger, rules, clock) = (&self.ledger, &active.rules, LazyCell::new(Instant::now));
+        let now = || *clock;
+        let context = Context { replay: is_replay, ..self.context(attempts, now) };
 
         let input = Input { operator, ..failure.input(&context, rules.max_payload) };
-        let decided = self.ask_policy(active, &input, now);
+        let decided = self.ask_policy(active, &input);
         if let Some(fault) = host_failure(&decided) {
             return Err(fault.host_error(&active.policy.loaded.name));
         }
@@ -103,7 +105,10 @@ impl Desk {
             on_policy_fault: rules.on_policy_fault,
         };
         let jitter = || parking_jitter.unwrap_or_else(fastrand::f64);
-        let mut action = guard::judge(facts, jitter, || ledger.take_retry(facts.retry, now));
+        let mut action = guard::judge(facts, jitter, || ledger.take_retry(facts.retry, now()));
+        if !matches!(action, Action::Drop | Action::Record(_)) {
+            attempts.start_clock(now());
+        }
         let spent_budget = matches!(action, Action::Drop | Action::Record(_)) && !is_replay;
         if spent_budget && let Some(over) = ledger.spend(&rules.budget, now) {
             action = Action::Escalate(Some(over));
@@ -124,7 +129,7 @@ impl Desk {
             } else if !edits.is_empty() && !has_row {
                 attempts.before_edits.get_or_insert_with(|| verdict.encoded(Status::Repaired));
             }
-            attempts.due = Some(now + after);
+            attempts.due = Some(now() + after);
             Outcome::Retry(Retry { after, edits, parks })
         } else {
             let mut refund = Refund(spent_budget.then_some(ledger));
@@ -136,7 +141,7 @@ impl Desk {
             outcome
         };
         ledger.count(&outcome, decided.is_err());
-        self.telemetry.settled(&verdict, &outcome, ledger, now);
+        self.telemetry.settled(&verdict, &outcome, ledger);
         Ok(Settled { outcome, spent_budget, faulted: decided.is_err() })
     }
 
@@ -175,14 +180,16 @@ impl Desk {
         }
     }
 
-    fn ask_policy(&self, active: &ActiveProfile, input: &Input<'_>, now: Instant) -> Decided {
+    #[inline]
+    fn ask_policy(&self, active: &ActiveProfile, input: &Input<'_>) -> Decided {
+        let stopwatch = self.telemetry.start_decision();
         let decided = active.policy.pool.decide(input, |instance| {
             if !active.is_private() {
                 let lines = instance.lines().iter();
-                lines.for_each(|line| self.telemetry.policy_logged(input.table, line, now));
+                lines.for_each(|line| self.telemetry.policy_logged(input.table, line));
             }
         });
-        self.telemetry.decided(now.elapsed());
+        stopwatch.into_iter().for_each(|stopwatch| self.telemetry.decided(stopwatch));
         decided
     }
 

@@ -1,6 +1,7 @@
 //! A table's log events and metrics. Neither ever holds a record's data or a failure's message.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use metrics::{
@@ -17,6 +18,9 @@ use crate::guard::BudgetRules;
 use crate::{FaultKind, Outcome};
 
 const EVENTS_PER_SECOND: u32 = 10;
+/// After so many of a table's decisions, only a sample is timed.
+const ALL_TIMED: u32 = 10_000;
+const TIMED_ONE_IN: usize = 32;
 const MAX_CODE_LABELS: usize = 50;
 /// The label of whatever is past a cap, or looks like text rather than a code.
 const OTHER: &str = "other";
@@ -47,6 +51,7 @@ pub(super) struct Telemetry {
     label: String,
     /// Registered at their first use, which is after the embedder has installed its recorder.
     decision_time: OnceLock<Histogram>,
+    timed: AtomicU32,
     budget_used: OnceLock<Gauge>,
     counters: OnceLock<Counters>,
     /// Sorted by code, then by outcome. Most tables have one or two, too few for a map's first node.
@@ -54,6 +59,11 @@ pub(super) struct Telemetry {
     lag: Mutex<Option<u64>>,
     notices: Throttle,
     warnings: Throttle,
+}
+
+pub(super) struct Stopwatch {
+    start: Instant,
+    stands_for: usize,
 }
 
 /// The counters whose labels are known from the start. Prometheus sees no increase in a series
@@ -91,6 +101,7 @@ impl Telemetry {
             label,
             lag: Mutex::new(None),
             decision_time: OnceLock::new(),
+            timed: AtomicU32::new(0),
             budget_used: OnceLock::new(),
             counters: OnceLock::new(),
             failures: Mutex::default(),
@@ -104,9 +115,20 @@ impl Telemetry {
         self.counters.get_or_init(|| Counters::register(&self.label))
     }
 
-    pub(super) fn decided(&self, took: Duration) {
+    /// `None` if this decision is not one of those that are timed.
+    #[inline]
+    pub(super) fn start_decision(&self) -> Option<Stopwatch> {
+        let stands_for = match self.timed.load(Relaxed) {
+            ..ALL_TIMED => Some(1).inspect(|_| _ = self.timed.fetch_add(1, Relaxed)),
+            _ => (fastrand::usize(..TIMED_ONE_IN) == 0).then_some(TIMED_ONE_IN),
+        };
+        stands_for.map(|stands_for| Stopwatch { start: Instant::now(), stands_for })
+    }
+
+    pub(super) fn decided(&self, Stopwatch { start, stands_for }: Stopwatch) {
+        let took = start.elapsed();
         let register = || histogram!("remand_decision_seconds", "table" => self.label.clone());
-        self.decision_time.get_or_init(register).record(took);
+        self.decision_time.get_or_init(register).record_many(took, stands_for);
     }
 
     pub(super) fn saw_records(&self, count: u64) {
@@ -138,28 +160,22 @@ impl Telemetry {
         self.counters().repairs.increment(records);
     }
 
-    pub(super) fn policy_logged(&self, table: &str, line: &str, now: Instant) {
+    pub(super) fn policy_logged(&self, table: &str, line: &str) {
         if enabled!(Level::INFO)
-            && let Some(suppressed) = self.notices.admit(now)
+            && let Some(suppressed) = self.notices.admit()
         {
             info!(?table, ?line, suppressed, "the policy logged");
         }
     }
 
-    pub(super) fn settled(
-        &self,
-        verdict: &Verdict<'_>,
-        outcome: &Outcome,
-        ledger: &Ledger,
-        now: Instant,
-    ) {
+    pub(super) fn settled(&self, verdict: &Verdict<'_>, outcome: &Outcome, ledger: &Ledger) {
         self.count_failure(&verdict.failure.code, outcome);
         self.budget(ledger, &verdict.active.rules.budget);
         if let Err(fault) = verdict.decided {
             let faults = self.counters().faults.iter().filter(|(kind, _)| *kind == fault.kind());
             faults.for_each(|(_, counter)| counter.increment(1));
         }
-        self.log(verdict, outcome, now);
+        self.log(verdict, outcome);
     }
 
     fn count_failure(&self, code: &str, outcome: &Outcome) {
@@ -190,7 +206,7 @@ impl Telemetry {
     }
 
     /// Names are logged with `?`, which escapes what could forge a line.
-    fn log(&self, verdict: &Verdict<'_>, outcome: &Outcome, now: Instant) {
+    fn log(&self, verdict: &Verdict<'_>, outcome: &Outcome) {
         let (table, code, attempt) =
             (verdict.context.table, &*verdict.failure.code, verdict.context.attempt);
         let fault = verdict.decided.as_ref().err().map(|fault| fault.kind().as_str());
@@ -200,8 +216,8 @@ impl Telemetry {
             Outcome::Dropped | Outcome::Recorded(_) => fault.is_some(),
         };
         let admitted = match warns {
-            true => enabled!(Level::WARN).then(|| self.warnings.admit(now)),
-            false => enabled!(Level::INFO).then(|| self.notices.admit(now)),
+            true => enabled!(Level::WARN).then(|| self.warnings.admit()),
+            false => enabled!(Level::INFO).then(|| self.notices.admit()),
         };
         let Some(suppressed) = admitted.flatten() else { return };
         match outcome {
@@ -236,8 +252,8 @@ struct Second {
 
 impl Throttle {
     /// If an event may go out: how many were held back before it, if any.
-    fn admit(&self, now: Instant) -> Option<Option<u64>> {
-        let mut second = self.0.lock();
+    fn admit(&self) -> Option<Option<u64>> {
+        let (now, mut second) = (Instant::now(), self.0.lock());
         if second.start.is_none_or(|start| now - start >= Duration::from_secs(1)) {
             (second.start, second.admitted) = (Some(now), 0);
         }

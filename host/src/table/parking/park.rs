@@ -29,6 +29,10 @@ impl Parking {
     /// [`commit`](Self::commit). A waiting row that runs out of attempts becomes open, and only then
     /// spends the budget. One that escalates stays at the head of its key, and stays due.
     pub fn handle(&mut self, failure: &Failure<'_>, attempts: &mut Attempts) -> Result<Outcome> {
+        let is_off = !self.is_forced && self.table.0.active.load().rules.parking.key.is_none();
+        if is_off && attempts.ticket.is_none() {
+            return self.table.handle(failure, attempts);
+        }
         let table = self.table.clone();
         let (active, services) = (table.0.active.load(), &table.0.services);
         let mut ticket = attempts.ticket.as_deref().cloned().unwrap_or_default();
