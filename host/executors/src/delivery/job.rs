@@ -15,6 +15,7 @@ use super::dead_letters::{self, DeadLetters};
 use super::followup::Followup;
 use super::framing::{Framing, Opened, Side};
 use super::keys::OpenKeys;
+use super::reading::SavedLayouts;
 use super::sink::{Begun, Mode, Sink, SinkSettings};
 use super::sink_error::SinkError;
 use crate::error::{Error, Result};
@@ -29,6 +30,7 @@ pub(crate) struct Job<'a> {
     pub(crate) counts: Counts,
     pub(crate) drift: Drift,
     pub(crate) parking: Parking,
+    pub(crate) layouts: SavedLayouts,
     pub(super) held: Option<Held>,
     /// The row of the first record that this job read and parked.
     pub(super) first_parked: Option<RowId>,
@@ -77,6 +79,7 @@ impl<'a> Job<'a> {
             },
             framing: None,
             drift: Drift::default(),
+            layouts: SavedLayouts::default(),
             held: None,
             dead_letters: None,
             first_parked: None,
@@ -96,6 +99,11 @@ impl<'a> Job<'a> {
             name,
             operator,
         })
+    }
+
+    /// Whether a record that has a row can neither fail in the sink, nor have to wait.
+    pub(crate) fn writes_every_decoded_record(&self) -> bool {
+        self.sink.never_asks_the_policy() && self.parking.waiting() == 0
     }
 
     /// Forgets what has been spent of the budget.

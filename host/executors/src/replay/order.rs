@@ -13,7 +13,7 @@ pub(super) struct InSourceOrder {
     rows: Rows,
     batch_size: usize,
     /// By the run of rows that were read alike, and then by position.
-    ahead: BTreeMap<(u64, Option<u64>, RowId), Row>,
+    ahead: BTreeMap<(u64, Option<u64>, RowId), Box<Row>>,
     payload_bytes: usize,
     run: u64,
 }
@@ -44,10 +44,10 @@ impl Iterator for InSourceOrder {
                 |last: &Row| are_read_alike(last, &row) && last.partition == row.partition;
             self.run += u64::from(last.is_none_or(|(_, last)| !goes_on(last)));
             self.payload_bytes += size(&row);
-            self.ahead.insert((self.run, position(&row), row.id), row);
+            self.ahead.insert((self.run, position(&row), row.id), Box::new(row));
         }
         let (_, row) = self.ahead.pop_first()?;
         self.payload_bytes -= size(&row);
-        Some(Ok(row))
+        Some(Ok(*row))
     }
 }

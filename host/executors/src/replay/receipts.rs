@@ -7,7 +7,7 @@
 
 use remand::{Row, RowId};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{json, to_writer};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::delivery::{Followup, Job, Saved, Set, position, reading};
@@ -39,14 +39,19 @@ enum Stored {
 pub(super) fn receipt(row: &Row) -> u128 {
     let load = reading::of(row).map(reading::load_of);
     let is_ours = load.is_some() || row.operator.as_deref() == Some("consume");
-    let record = match (row.payload_sha256().filter(|_| is_ours), row.partition) {
+    let (source, position, mut json) = (&row.source, position(row), Vec::with_capacity(256));
+    let _a_vec_takes_any_write = match (row.payload_sha256().filter(|_| is_ours), row.partition) {
         // A letter can come back, and is then to be sent again.
-        _ if row.operator.as_deref() == Some(DEAD_LETTERS) => json!([row.id, row.attempts]),
-        (Some(sha256), None) => json!([row.source, load, position(row), sha256]),
-        (Some(sha256), Some(partition)) => json!([row.source, partition, position(row), sha256]),
+        _ if row.operator.as_deref() == Some(DEAD_LETTERS) => {
+            to_writer(&mut json, &(row.id, row.attempts))
+        }
+        (Some(sha256), None) => to_writer(&mut json, &(source, load, position, sha256)),
+        (Some(sha256), Some(partition)) => {
+            to_writer(&mut json, &(source, partition, position, sha256))
+        }
         (None, _) => return Set::number_of(row.id),
     };
-    xxh3_128(record.to_string().as_bytes()) >> SPARED_BITS
+    xxh3_128(&json) >> SPARED_BITS
 }
 
 pub(super) fn has_receipt(receipts: &Set, row: &Row) -> bool {

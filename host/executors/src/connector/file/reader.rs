@@ -13,8 +13,23 @@ use crate::delivery::MAX_BYTES;
 pub(crate) const BATCH_SIZE: usize = 25_000;
 
 pub(super) struct Chunk {
-    pub(super) decoding: JoinHandle<Batch>,
+    pub(super) decoding: Decoding,
     pub(super) marks: Marks,
+}
+
+pub(super) enum Decoding {
+    Done(Box<Batch>),
+    OnThread(JoinHandle<Batch>),
+}
+
+impl Decoding {
+    /// `None` if its thread has died.
+    pub(super) fn finish(self) -> Option<Batch> {
+        match self {
+            Decoding::Done(batch) => Some(*batch),
+            Decoding::OnThread(thread) => thread.join().ok(),
+        }
+    }
 }
 
 /// Where a chunk lies in its file.
@@ -96,7 +111,13 @@ impl Reader {
         places.extend(marks.places.last());
         let marks = std::mem::replace(marks, Marks { places, ..Marks::default() });
         let held = std::mem::replace(held, held.successor());
-        let decoding = spawn("remand-decode", Batch::decoding(Arc::clone(&self.decoder), held));
+        // After the last chunk, this thread has nothing else to do.
+        let is_worth_a_thread = held.count() > 0 && !marks.is_last;
+        let decode = Batch::decoding(Arc::clone(&self.decoder), held);
+        let decoding = match is_worth_a_thread {
+            true => spawn("remand-decode", decode).map(Decoding::OnThread),
+            false => Ok(Decoding::Done(Box::new(decode()))),
+        };
         let started = decoding.is_ok();
         self.sender.send(decoding.map(|decoding| Chunk { decoding, marks })).is_ok() && started
     }

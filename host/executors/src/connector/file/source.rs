@@ -16,7 +16,7 @@ use super::reader::{BATCH_SIZE, Chunk, Marks, Reader, spawn};
 use super::resume::Start;
 use crate::delivery::{
     Batch, Counts, Job, MAX_BYTES, Next, Part, Progress, Provenance, Set, Source, TakeUpDue,
-    check_shutdown, reading,
+    check_shutdown,
 };
 use crate::error::{Error, Result};
 use crate::feed::Feed;
@@ -24,6 +24,8 @@ use crate::feed::Feed;
 /// A pipe's records are sent on as they come, in small chunks that are joined here.
 const PIPED_CHUNKS_AHEAD: usize = 16;
 const CHECK_SHUTDOWN: Duration = Duration::from_millis(50);
+
+type Decoded = (remand_formats::Batch, Marks);
 
 /// A file whose header fits the config.
 pub(super) struct OpenFile {
@@ -56,7 +58,7 @@ impl OpenFile {
             }
         };
         notes.iter().for_each(|note| watcher.note(&format!("{}: found {note}", file.name)));
-        let reading = Some(reading::save(&job.errors, &layout, &load.id)?);
+        let reading = Some(job.layouts.save(&job.errors, &layout, &load.id)?);
         let decoder = job.section.decoder(layout, &file.name, Some(&load.id))?;
         let from = Provenance {
             decoder,
@@ -81,6 +83,8 @@ pub(super) struct FileSource<'a> {
     content: Content,
     batch_size: usize,
     chunks: Receiver<io::Result<Chunk>>,
+    /// A chunk that was taken before its turn.
+    ahead: Option<Decoded>,
     /// About the batch under way.
     marks: Marks,
     mark: Mark,
@@ -124,6 +128,7 @@ impl<'a> FileSource<'a> {
             standing: start.standing,
             superseded,
             failure: None,
+            ahead: None,
             content,
             mark,
             engine,
@@ -181,29 +186,55 @@ fn died(file: &InputFile) -> Error {
     Error::environment(&file.name, "its reader died")
 }
 
-impl Source for FileSource<'_> {
-    fn next_batch(&mut self, _: &mut Job<'_>) -> Result<Next> {
-        if self.marks.is_last {
-            return Ok(Next::End);
-        }
+impl FileSource<'_> {
+    /// `None` if none has come within a moment. Those of a pipe are joined as far as they have come.
+    fn next_chunk(&mut self) -> Result<Option<Decoded>> {
         let next = match self.failure.take() {
             Some(cause) => Some(Err(cause)),
             None => receive(self.engine, &self.chunks, &self.file)?,
         };
-        let Some(next) = next else { return Ok(Next::Idle) };
+        let Some(next) = next else { return Ok(None) };
         let Chunk { decoding, mut marks } = next.map_err(|cause| self.file.unreadable(cause))?;
-        let mut records = decoding.join().map_err(|_| died(&self.file))?;
+        let mut records = decoding.finish().ok_or_else(|| died(&self.file))?;
         let is_pipe = self.file.size.is_none();
         while is_pipe && marks.places.len() <= self.batch_size && records.bytes() < MAX_BYTES {
             match self.chunks.try_recv() {
                 Ok(Ok(later)) => {
-                    records.append(later.decoding.join().map_err(|_| died(&self.file))?);
+                    records.append(later.decoding.finish().ok_or_else(|| died(&self.file))?);
                     marks.append(later.marks);
                 }
                 Ok(Err(cause)) => self.failure = Some(cause),
                 Err(_) => break,
             }
         }
+        Ok(Some((records, marks)))
+    }
+
+    /// A load opens with a checkpoint of no records, so that no error row is older than its first
+    /// checkpoint. If the next chunk is sure to make no such row, one commit does for both.
+    fn join_opening(&mut self, job: &Job<'_>, (records, marks): &mut Decoded) -> Result<()> {
+        let is_opening = !self.has_committed && marks.places.len() == 1 && !marks.is_last;
+        let is_plain_file = self.file.size.is_some() && !self.feed.all_or_nothing;
+        if is_opening && is_plain_file && job.writes_every_decoded_record() {
+            self.ahead = self.next_chunk()?;
+            if let Some((later, its_marks)) = self.ahead.take_if(|(it, _)| !it.has_rejections()) {
+                *records = later;
+                marks.append(its_marks);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Source for FileSource<'_> {
+    fn next_batch(&mut self, job: &mut Job<'_>) -> Result<Next> {
+        if self.marks.is_last {
+            return Ok(Next::End);
+        }
+        let next = self.ahead.take().map_or_else(|| self.next_chunk(), |it| Ok(Some(it)))?;
+        let Some(mut next) = next else { return Ok(Next::Idle) };
+        self.join_opening(job, &mut next)?;
+        let ((records, marks), is_pipe) = (next, self.file.size.is_none());
         check_shutdown(self.engine)?;
         if let Some(last) = marks.places.len().checked_sub(2) {
             let is_malformed =

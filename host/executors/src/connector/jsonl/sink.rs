@@ -175,6 +175,10 @@ impl Sink for JsonLinesSink {
         file.sync_data().map_err(|cause| self.broken(cause))
     }
 
+    fn never_asks_the_policy(&self) -> bool {
+        true
+    }
+
     fn commit(&mut self, key: &str, checkpoint: &str) -> Result<(), SinkError> {
         let Some(file) = self.turn.take() else { return Ok(()) };
         let synced = extent(&file, self.length, true);

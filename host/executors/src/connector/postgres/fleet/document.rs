@@ -35,12 +35,13 @@ impl<'a> Document<'a> {
     pub(super) fn new(row: &'a Row, key: &str, writer: &str, form: Form) -> Document<'a> {
         let values = fields().map(|field| (field.sql_name(), value(field, row)));
         let own = [("record_key", key.into()), ("writer", writer.into())];
-        let mut json: Value = values.chain(own).collect();
+        // A field that is left out is null too, and the server need not parse it.
+        let mut json: Value = values.chain(own).filter(|(_, value)| !value.is_null()).collect();
         if row.partition.is_some() {
             let parts = OF_MESSAGES.into_iter().filter_map(Field::named);
             json["attributes"][MESSAGE] = parts.map(|it| (it.name(), value(it, row))).collect();
         }
-        let mut json = without_nul(json);
+        replace_nul(&mut json);
         match form {
             Form::Whole | Form::WithoutJson => {}
             Form::Cut => reduce(&mut json, "cut", cut),
@@ -110,16 +111,18 @@ fn json_payload(row: &Row) -> Option<&str> {
 }
 
 /// No string in `jsonb` can hold NUL.
-fn without_nul(json: Value) -> Value {
-    let clean = |text: String| {
-        if text.contains('\0') { text.replace('\0', Field::NUL_SYMBOL) } else { text }
-    };
+fn replace_nul(json: &mut Value) {
+    let clean = |text: &str| text.replace('\0', Field::NUL_SYMBOL);
     match json {
-        Value::String(text) => clean(text).into(),
-        Value::Array(items) => items.into_iter().map(without_nul).collect(),
+        Value::String(text) if text.contains('\0') => *text = clean(text),
+        Value::Array(items) => items.iter_mut().for_each(replace_nul),
         Value::Object(entries) => {
-            entries.into_iter().map(|(key, value)| (clean(key), without_nul(value))).collect()
+            if entries.keys().any(|key| key.contains('\0')) {
+                let old = std::mem::take(entries).into_iter();
+                entries.extend(old.map(|(key, value)| (clean(&key), value)));
+            }
+            entries.values_mut().for_each(replace_nul);
         }
-        other => other,
+        _ => {}
     }
 }
