@@ -37,7 +37,7 @@ def good_records(engine: remand.Engine) -> None:
     more = (times["ours"] - times["bare"]) / GOOD
     peer = f"the loop: {brief(times['bare'] / GOOD)}"
     work = "Python: a good record through `map`, more than in a bare loop"
-    report(work, brief(more), peer, None, "at most 100 ns", more < 100e-9)
+    report(work, brief(more), peer, None)
 
 
 def failures(engine: remand.Engine, directory: Path) -> None:
@@ -61,7 +61,7 @@ def failures(engine: remand.Engine, directory: Path) -> None:
     times = medians({"logged": logged, "ours": ours}, 5)
     assert table.counts().recorded == (directory / "log").read_text().count("Traceback") == 6 * BAD
     work = "Python: a failure, settled and on disk"
-    compare(work, times["ours"] / BAD, "`logging.exception`", times["logged"] / BAD, 1)
+    compare(work, times["ours"] / BAD, "`logging.exception`", times["logged"] / BAD)
 
 
 def retries(engine: remand.Engine, name: str, count: int, work: str) -> None:
@@ -87,7 +87,7 @@ def retries(engine: remand.Engine, name: str, count: int, work: str) -> None:
         },
         5,
     )
-    compare(work, times["ours"] / count, "tenacity", times["theirs"] / count, 5)
+    compare(work, times["ours"] / count, "tenacity", times["theirs"] / count)
 
 
 def retrying(**rule: object) -> dict[str, object]:

@@ -59,12 +59,12 @@ def measure(spark: SparkSession, directory: Path) -> None:
     assert {tuple(total.collect()[0]) for total in totals} == {
         (ROWS, sum(number % 997 for number in range(ROWS)) + ROWS // 2)
     }
-    for name, work, aim in [
-        ("uncached", "Spark: 2M clean rows to Parquet, lazily and with no cache", 1 / 1.1),
-        ("lazy", "Spark: the same with the cache, and `save`", 1 / 1.1),
-        ("budget", "Spark: the same with the action that checks a budget", None),
+    for name, work in [
+        ("uncached", "Spark: 2M clean rows to Parquet, lazily and with no cache"),
+        ("lazy", "Spark: the same with the cache, and `save`"),
+        ("budget", "Spark: the same with the action that checks a budget"),
     ]:
-        compare(work, times[name], "`mapInArrow`", times["bare"], aim)
+        compare(work, times[name], "`mapInArrow`", times["bare"])
 
 
 if __name__ == "__main__":

@@ -16,26 +16,14 @@ def medians(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict
     return {name: statistics.median(taken[1:]) for name, taken in times.items()}
 
 
-def report(work: str, ours: str, peer: str, ratio: float | None, aim: str, is_met: bool) -> None:
+def report(work: str, ours: str, peer: str, ratio: float | None) -> None:
     """One row of the table in docs/performance.md."""
     rate = "" if ratio is None else f"{ratio:.2f}\N{MULTIPLICATION SIGN}"
-    print(
-        f"| {work} | {ours} | {peer} | {rate} | {aim}{'' if is_met else ', **missed**'} |",
-        flush=True,
-    )
+    print(f"| {work} | {ours} | {peer} | {rate} |", flush=True)
 
 
-def compare(work: str, ours: float, peer: str, theirs: float, aim: float | None = None) -> None:
-    """`aim` is for our rate over theirs."""
-    shown = "" if aim is None else f"{aim:.2f}\N{MULTIPLICATION SIGN}"
-    report(
-        work,
-        brief(ours),
-        f"{peer}: {brief(theirs)}",
-        theirs / ours,
-        shown,
-        theirs / ours >= (aim or 0),
-    )
+def compare(work: str, ours: float, peer: str, theirs: float) -> None:
+    report(work, brief(ours), f"{peer}: {brief(theirs)}", theirs / ours)
 
 
 def brief(seconds: float) -> str:

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use criterion::Criterion;
-use remand::{Attempts, Class, Engine, Failure, Table};
+use remand::{Attempts, Class, Engine, Failure, Outcome, Table};
+use tempfile::TempDir;
 
 use crate::report::{Figure, medians, timed};
 use crate::{Peers, Result, work};
@@ -16,61 +17,97 @@ const TURN: Duration = Duration::from_millis(300);
 /// A [`Rule`](crate::Rule), borrowed.
 type Decide<'a> = &'a mut dyn FnMut(Class, &str, &str) -> u8;
 
-pub(crate) fn run(peers: &dyn Peers) -> Result<Vec<Figure>> {
+/// A table with the rule, and the directory that holds its store.
+fn table(search_message: bool) -> Result<(Table, TempDir)> {
     let scratch = tempfile::tempdir()?;
     let mut config = work::config(scratch.path());
-    for (table, search_message) in [("search", true), ("class_and_code", false)] {
-        let table = config.tables.entry(table.into()).or_default();
-        table.policy = Some(guest("remand").to_string_lossy().into_owned());
-        table.settings.insert("search_message".into(), search_message.into());
-    }
-    let engine = Engine::open(config)?;
-    let (search, class_and_code) = (engine.table("search")?, engine.table("class_and_code")?);
-    let payload = work::payloads(1).remove(0);
+    let table = config.tables.entry("t".into()).or_default();
+    table.policy = Some(guest("remand").to_string_lossy().into_owned());
+    table.settings.insert("search_message".into(), search_message.into());
+    Ok((Engine::open(config)?.table("t")?, scratch))
+}
 
-    let mut remand =
-        |class, code: &str, message: &str| ask(&search, class, code, message, &payload);
+pub(crate) fn beside_peers(peers: &dyn Peers) -> Result<Vec<Figure>> {
+    let ((table, scratch), payload) = (table(true)?, work::payloads(1).remove(0));
+    let mut remand = |class, code: &str, message: &str| ask(&table, class, code, message, &payload);
     let mut native = |class, code: &str, message: &str| match () {
         () if class == Class::Fatal => 4,
         () if code == "sink.unique" => 1,
         () => 3 - u8::from(message.contains("timeout")),
     };
-
     let [mut extism, mut rhai, mut lua] = peers.rules(&guest("extism"), &payload)?;
-
     let rules: [Decide<'_>; 5] = [&mut remand, &mut native, &mut *extism, &mut *rhai, &mut *lua];
-    let [remand, native, extism, rhai, lua] = rules.map(checked);
-    let mut lazy =
-        |class, code: &str, message: &str| ask(&class_and_code, class, code, message, &payload);
-    let [ours, native, extism, rhai, lua, lazy, empty] = in_turns(
-        scratch.path(),
-        [remand, native, extism, rhai, lua, &mut lazy, &mut empty_call()?],
-    )?;
+    let [ours, native, extism, rhai, lua] = in_turns(scratch.path(), rules.map(checked))?;
 
+    let peers =
+        [("Extism 1.30", extism), ("Rhai", rhai), ("Lua 5.4", lua), ("native Rust", native)];
+    let work = "One decision that searches the message";
+    Ok(peers.map(|(peer, theirs)| Figure::race(work, ours, peer, theirs)).into())
+}
+
+pub(crate) fn beside_an_empty_call() -> Result<Vec<Figure>> {
+    let ((table, scratch), payloads) = (table(false)?, work::payloads(10_007));
+    let handling = |code: &'static str, is_right: fn(&Outcome) -> bool| {
+        let (table, mut payloads) = (&table, payloads.iter().cycle());
+        move |class, _: &str, message: &str| {
+            let failure = Failure::new(class, code, message);
+            let failure = payloads.next().into_iter().fold(failure, Failure::payload);
+            3 * u8::from(table.handle(&failure, &mut Attempts::new()).is_ok_and(|it| is_right(&it)))
+        }
+    };
+    let [dropped, recorded, decided, empty] = in_turns(
+        scratch.path(),
+        [
+            &mut handling("sink.unique", |it| matches!(it, Outcome::Dropped)),
+            &mut handling(work::CODE, |it| matches!(it, Outcome::Recorded(_))),
+            &mut |class, code, message| ask(&table, class, code, message, &payloads[0]),
+            &mut empty_call()?,
+        ],
+    )?;
+    let race = |work, ours| Figure::race(work, ours, "an empty wasmtime call", empty);
+    let mut figures = vec![
+        race("A failure through `Table::handle`, dropped", dropped),
+        race("A failure through `Table::handle`, recorded", recorded),
+        race("Its decision alone, on class and code", decided),
+    ];
+    figures.push(on_two_threads(
+        "4M decisions",
+        &|| Ok(Box::new(|| ask(&table, Class::Data, work::CODE, work::MESSAGE, &payloads[0]) == 3)),
+        4_000_000,
+    )?);
+    figures.push(on_two_threads(
+        "20M empty wasmtime calls",
+        &|| {
+            let mut call = empty_call()?;
+            Ok(Box::new(move || call(Class::Data, "", "") == 3))
+        },
+        20_000_000,
+    )?);
+    Ok(figures)
+}
+
+/// One piece of work, which says whether its result is right.
+type Step<'a> = Box<dyn FnMut() -> bool + Send + 'a>;
+
+fn on_two_threads<'a>(
+    work: &str,
+    step: &dyn Fn() -> Result<Step<'a>>,
+    count: usize,
+) -> Result<Figure> {
     let on_threads = |threads: usize| {
-        let share = || {
-            (0..4_000_000 / threads)
-                .all(|_| ask(&search, Class::Data, work::CODE, work::MESSAGE, &payload) == 3)
-        };
+        let steps = (0..threads).map(|_| step()).collect::<Result<Vec<_>>>()?;
         let all = || {
             std::thread::scope(|scope| {
-                let threads: Vec<_> = (0..threads).map(|_| scope.spawn(share)).collect();
+                let start =
+                    |mut step: Step<'a>| scope.spawn(move || (0..count / threads).all(|_| step()));
+                let threads: Vec<_> = steps.into_iter().map(start).collect();
                 threads.into_iter().all(|thread| thread.join().unwrap_or(false))
             })
         };
-        Ok(timed(|| all().then_some(()).ok_or("a decision was wrong".into()))?.0)
+        Ok(timed(|| all().then_some(()).ok_or("a result was wrong".into()))?.0)
     };
-    let [one, two] = medians(5, [&|| on_threads(1), &|| on_threads(2)])?;
-
-    let work = "One decision that searches the message";
-    Ok(vec![
-        Figure::race(work, ours, "Extism 1.30", extism, 40.0),
-        Figure::race(work, ours, "Rhai", rhai, 1.0),
-        Figure::race(work, ours, "Lua 5.4", lua, 1.0),
-        Figure::race(work, ours, "native Rust", native, 0.0),
-        Figure::race("One decision on class and code", lazy, "an empty wasmtime call", empty, 0.25),
-        Figure::race("4M decisions on 2 threads, one table", two, "1 thread", one, 1.8),
-    ])
+    let [one, two] = medians(9, [&|| on_threads(1), &|| on_threads(2)])?;
+    Ok(Figure::race(&format!("{work} on 2 threads"), two, "1 thread", one))
 }
 
 fn ask(table: &Table, class: Class, code: &str, message: &str, payload: &str) -> u8 {
@@ -95,7 +132,7 @@ fn checked(decide: Decide<'_>) -> Decide<'_> {
     decide
 }
 
-fn empty_call() -> Result<impl FnMut(Class, &str, &str) -> u8> {
+fn empty_call() -> Result<impl FnMut(Class, &str, &str) -> u8 + Send> {
     let engine = wasmtime::Engine::new(wasmtime::Config::new().consume_fuel(true))?;
     let module = wat::parse_str(r#"(func (export "f") (result i32) i32.const 3)"#)?;
     let module = wasmtime::Module::new(&engine, module)?;

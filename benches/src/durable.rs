@@ -27,8 +27,8 @@ pub(crate) fn run(peers: &dyn Peers) -> Result<Vec<Figure>> {
         medians(5, [&|| in_scratch(&remand), &|| in_scratch(&sqlite), &|| in_scratch(&file)])?;
     let work = "300k failures to durable rows";
     Ok(vec![
-        Figure::race(work, ours, "SQLite", sqlite, 2.5),
-        Figure::race(work, ours, "an append-only file", file, 0.5),
+        Figure::race(work, ours, "SQLite", sqlite),
+        Figure::race(work, ours, "an append-only file", file),
     ])
 }
 

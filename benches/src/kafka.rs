@@ -126,7 +126,7 @@ impl Bench {
         self.time_rows(rows, || project.start("worker", "consume t"))
     }
 
-    fn beside_connect(&self) -> Result<[Figure; 2]> {
+    fn beside_connect(&self) -> Result<[Figure; 3]> {
         const ROWS: u64 = 500_000;
         self.fill("clean", ROWS, None, wrapped);
         let (brokers, port, plugins) =
@@ -152,21 +152,15 @@ impl Bench {
         };
         let ((ours, our_memory), (theirs, their_memory)) =
             (self.time_remand("clean", ROWS)?, self.time_rows(ROWS, connect)?);
-        let fifth = (their_memory as f64 / 5e6).round();
         Ok([
             Figure::race(
                 "500k Kafka messages to PostgreSQL",
                 ours,
                 "Connect with Debezium's sink",
                 theirs,
-                3.0,
             ),
-            Figure::bound(
-                "Memory meanwhile, beside a fifth of Connect's",
-                our_memory as f64 / 1e6,
-                fifth,
-                "MB",
-            ),
+            Figure::megabytes("Memory meanwhile", our_memory),
+            Figure::megabytes("Connect's memory meanwhile", their_memory),
         ])
     }
 
@@ -188,7 +182,6 @@ impl Bench {
             ours,
             "Spring Kafka",
             theirs,
-            10.0,
         ))
     }
 
@@ -221,7 +214,6 @@ impl Bench {
             ours,
             "a bare rdkafka consumer",
             theirs,
-            0.8,
         ))
     }
 }

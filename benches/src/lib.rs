@@ -2,6 +2,7 @@
 //! builds and starts the program in `benches/peers`, which adds the peers that take long to build.
 
 mod catalog;
+mod command;
 mod decide;
 mod durable;
 #[cfg(feature = "kafka")]
@@ -9,8 +10,10 @@ mod kafka;
 mod load;
 mod page;
 mod parking;
+mod postgres;
 mod report;
 mod scale;
+mod small;
 mod stream;
 mod work;
 
@@ -37,15 +40,22 @@ pub trait Peers {
     fn sqlite(&self, dir: &Path, payloads: &[String]) -> Result<Duration>;
 }
 
+/// It takes some 30 GB of disk.
+const ONLY_BY_NAME: &str = "huge";
 const BENCHMARKS: &[(&str, Benchmark)] = &[
-    ("decide", decide::run),
+    ("decide", decide::beside_peers),
+    ("handle", |_| decide::beside_an_empty_call()),
     ("durable", durable::run),
     ("load", |_| load::into_json_lines()),
-    ("postgres", |_| load::into_postgres()),
+    ("postgres", |_| postgres::loads()),
+    ("sql", |_| postgres::beside_sql()),
+    ("pgloader", |_| postgres::beside_pgloader()),
     ("parking", |_| parking::run()),
-    ("store", |_| scale::store()),
+    ("store", |_| scale::store(10_000_000)),
+    (ONLY_BY_NAME, |_| scale::store(100_000_000)),
     ("page", |_| page::run()),
-    ("startup", |_| load::startup()),
+    ("startup", |_| small::startup()),
+    ("writers", |_| small::writers()),
     ("tables", |_| scale::tables()),
     ("stream", |_| stream::run()),
     #[cfg(feature = "kafka")]
@@ -67,7 +77,7 @@ pub fn run(peers: &dyn Peers) -> Result<()> {
     }
     let mut figures = Vec::new();
     for &(name, run) in BENCHMARKS {
-        if chosen.is_empty() || chosen.iter().any(|it| it == name) {
+        if (chosen.is_empty() && name != ONLY_BY_NAME) || chosen.iter().any(|it| it == name) {
             eprintln!("== {name}");
             figures.extend(run(peers)?);
         }

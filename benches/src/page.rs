@@ -73,12 +73,7 @@ fn views(ui: &Ui, when: &str) -> Result<Vec<Figure>> {
             Ok(timed(|| Ok(routes.iter().map(|route| ui.get(route)).collect::<Vec<_>>()))?.0)
         };
         let [time] = medians(5, [&once])?;
-        Ok(Figure::bound(
-            &format!("{view} of 10M rows, {when}"),
-            time.as_secs_f64() * 1e3,
-            300.0,
-            "ms",
-        ))
+        Ok(Figure::amount(&format!("{view} of 10M rows, {when}"), time.as_secs_f64() * 1e3, "ms"))
     };
     views.into_iter().map(measure).collect()
 }

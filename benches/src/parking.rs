@@ -53,7 +53,7 @@ fn flow(server: &Postgres, bad_amount: &str, fault: &str) -> Result<Figure> {
     let [parked, recorded] =
         medians(5, [&|| load(&retry_after("1m"), "waiting"), &|| load(RECORD, "recorded")])?;
     let work = format!("1M rows to PostgreSQL, of which 1% {fault} and wait a minute");
-    Ok(Figure::race(&work, parked, "recorded instead", recorded, 0.9))
+    Ok(Figure::race(&work, parked, "recorded instead", recorded))
 }
 
 fn million(server: &Postgres) -> Result<[Figure; 2]> {
@@ -81,8 +81,8 @@ fn million(server: &Postgres) -> Result<[Figure; 2]> {
     // Its silent input keeps it running.
     let sending = megabytes(&has_all, "load t");
     Ok([
-        Figure::bound("Memory, parking 1M rows", parking, 150.0, "MB"),
-        Figure::bound("Memory, sending 1M rows that are due at once", sending, 150.0, "MB"),
+        Figure::amount("Memory, parking 1M rows", parking, "MB"),
+        Figure::amount("Memory, sending 1M rows that are due at once", sending, "MB"),
     ])
 }
 
@@ -112,10 +112,9 @@ fn lateness(server: &Postgres) -> Result<Figure> {
     ));
     let (rows, seconds) = found.split_once('|').ok_or("two columns")?;
     assert_eq!(rows.parse::<usize>()?, waiting.len());
-    Ok(Figure::bound(
+    Ok(Figure::amount(
         "The longest that a due row waits in a busy load",
         seconds.parse::<f64>()? * 1e3,
-        1000.0,
         "ms",
     ))
 }

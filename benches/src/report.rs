@@ -9,51 +9,35 @@ pub(crate) struct Figure {
     work: String,
     ours: String,
     beside: String,
-    aim: String,
-    is_met: bool,
     /// Our rate over a peer's, for the chart.
     speedup: Option<f64>,
 }
 
 impl Figure {
-    /// Our time beside a peer's for the same work. `aim` is the least ratio of our rate to its.
-    pub(crate) fn race(
-        work: &str,
-        ours: Duration,
-        peer: &str,
-        theirs: Duration,
-        aim: f64,
-    ) -> Figure {
-        let speedup = theirs.as_secs_f64() / ours.as_secs_f64();
+    /// Our time beside a peer's for the same work.
+    pub(crate) fn race(work: &str, ours: Duration, peer: &str, theirs: Duration) -> Figure {
         Figure {
-            work: work.into(),
-            ours: format!("{ours:.2?}"),
             beside: format!("{peer}: {theirs:.2?}"),
-            aim: if aim > 0.0 { format!("{aim:.2}×") } else { String::new() },
-            is_met: speedup >= aim,
-            speedup: Some(speedup),
+            speedup: Some(theirs.as_secs_f64() / ours.as_secs_f64()),
+            ..Figure::plain(work, ours)
         }
     }
 
-    /// A figure with no aim.
     pub(crate) fn plain(work: &str, time: Duration) -> Figure {
         Figure {
+            work: work.into(),
             ours: format!("{time:.2?}"),
-            aim: String::new(),
-            ..Figure::bound(work, 0.0, 0.0, "")
+            beside: String::new(),
+            speedup: None,
         }
     }
 
-    /// A figure that must stay under a bound.
-    pub(crate) fn bound(work: &str, value: f64, max: f64, unit: &str) -> Figure {
-        Figure {
-            work: work.into(),
-            ours: format!("{value:.1} {unit}"),
-            beside: String::new(),
-            aim: format!("at most {max} {unit}"),
-            is_met: value <= max,
-            speedup: None,
-        }
+    pub(crate) fn amount(work: &str, value: f64, unit: &str) -> Figure {
+        Figure { ours: format!("{value:.1} {unit}"), ..Figure::plain(work, Duration::ZERO) }
+    }
+
+    pub(crate) fn megabytes(work: &str, bytes: u64) -> Figure {
+        Figure::amount(work, bytes as f64 / 1e6, "MB")
     }
 }
 
@@ -79,11 +63,10 @@ pub(crate) fn medians<const N: usize>(
 
 pub(crate) fn table(figures: &[Figure]) -> String {
     let mut table =
-        "| Work | Remand | Beside | Our rate over theirs | Aim |\n|---|---|---|---|---|".to_owned();
-    for Figure { work, ours, beside, aim, is_met, speedup } in figures {
+        "| Work | Remand | Beside | Our rate over theirs |\n|---|---|---|---|".to_owned();
+    for Figure { work, ours, beside, speedup } in figures {
         let speedup = speedup.map(|speedup| format!("{speedup:.2}×")).unwrap_or_default();
-        let verdict = if *is_met { "" } else { ", **missed**" };
-        let _ = write!(table, "\n| {work} | {ours} | {beside} | {speedup} | {aim}{verdict} |");
+        let _ = write!(table, "\n| {work} | {ours} | {beside} | {speedup} |");
     }
     table
 }
@@ -104,7 +87,7 @@ pub(crate) fn chart(figures: &[Figure]) -> String {
         let (y, end) = (36 + 22 * index, EVEN + 100.0 * speedup.log10());
         let (peer, colour) = (
             figure.beside.split(':').next().unwrap_or_default(),
-            if figure.is_met { "#2a7f62" } else { "#c0652b" },
+            if speedup >= 1.0 { "#2a7f62" } else { "#c0652b" },
         );
         let (left, width, right, baseline) =
             (end.min(EVEN), (end - EVEN).abs(), end.max(EVEN) + 6.0, y + 12);

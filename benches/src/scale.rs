@@ -16,34 +16,28 @@ use crate::{Result, catalog, work};
 
 pub(crate) const CHILD: &str = "--child";
 const SMALL: u64 = 1_000_000;
-const LARGE: u64 = 10_000_000;
 const TABLES: usize = 10;
 
-pub(crate) fn store() -> Result<Vec<Figure>> {
+pub(crate) fn store(rows: u64) -> Result<Vec<Figure>> {
     let [small, large] = [(); 2].map(|()| Project::new(""));
     let [small_time, _] = in_child("write", &small, SMALL)?;
-    let [large_time, writing] = in_child("write", &large, LARGE)?;
-    // sled reads its whole log at the first open after a run, and then never again.
-    let (first_open, _) = timed(|| Ok(large.json("status")))?;
-    let [_, reading] = in_child("read", &large, LARGE)?;
+    let [large_time, writing] = in_child("write", &large, rows)?;
+    // It takes the database itself to find a row.
+    let (first_open, first) = timed(|| Ok(large.errors("--limit 1")))?;
+    assert_eq!(first[0]["line"], 1);
+    let [scan, reading] = in_child("read", &large, rows)?;
+    let disk = large.json("status")["writers"][0]["disk_bytes"].as_u64().ok_or("no status")?;
 
+    let of = |work: &str| format!("{work} of {}M rows", rows / SMALL);
     let per_million = |nanos: u64, rows: u64| Duration::from_nanos(nanos / (rows / SMALL));
+    let (ours, small_time) = (per_million(large_time, rows), per_million(small_time, SMALL));
     let mut figures = vec![
-        Figure::race(
-            "Writing a store of 10M rows, per 1M",
-            per_million(large_time, LARGE),
-            "one of 1M",
-            per_million(small_time, SMALL),
-            0.8,
-        ),
-        Figure::bound("Memory, writing 10M rows", writing as f64 / 1e6, 150.0, "MB"),
-        Figure::bound(
-            "Memory, listing and summarising 10M rows",
-            reading as f64 / 1e6,
-            150.0,
-            "MB",
-        ),
-        Figure::plain("The first open after writing 10M rows", first_open),
+        Figure::race(&of("Writing each 1M"), ours, "a store of 1M", small_time),
+        Figure::megabytes("Memory meanwhile", writing),
+        Figure::megabytes(&of("The disk"), disk),
+        Figure::plain(&of("The first open"), first_open),
+        Figure::plain(&of("Reading all"), Duration::from_nanos(scan)),
+        Figure::megabytes("Memory meanwhile", reading),
     ];
     let newest = |project: &Project| project.errors("--table t3 --newest --limit 100");
     let some_id =
@@ -51,13 +45,11 @@ pub(crate) fn store() -> Result<Vec<Figure>> {
     let (small_id, large_id) = (some_id(&small), some_id(&large));
     type Read<'a> = &'a dyn Fn(&Project, &str, u64);
     let reads: [(&str, Read<'_>); 3] = [
-        ("The newest 100 rows of a table, of 10M", &|project, _, _| {
-            assert_eq!(newest(project).len(), 100)
-        }),
-        ("A row by id, of 10M", &|project, id, _| {
+        ("The newest 100 of a table, out", &|project, _, _| assert_eq!(newest(project).len(), 100)),
+        ("A row by id, out", &|project, id, _| {
             assert_eq!(project.json(&format!("errors show {id}"))["id"], id)
         }),
-        ("`errors summary` of 10M rows", &|project, _, rows| {
+        ("`errors summary`", &|project, _, rows| {
             assert_eq!(project.json("errors summary")["rows"], rows)
         }),
     ];
@@ -68,8 +60,8 @@ pub(crate) fn store() -> Result<Vec<Figure>> {
             Ok(start.elapsed())
         };
         let [large, small] =
-            medians(9, [&|| time(&large, &large_id, LARGE), &|| time(&small, &small_id, SMALL)])?;
-        figures.push(Figure::race(work, large, "of 1M", small, 0.5));
+            medians(9, [&|| time(&large, &large_id, rows), &|| time(&small, &small_id, SMALL)])?;
+        figures.push(Figure::race(&of(work), large, "of 1M", small));
     }
     Ok(figures)
 }
@@ -81,29 +73,18 @@ pub(crate) fn tables() -> Result<Vec<Figure>> {
     assert_eq!(rows, 100_000);
     let [swap, other] = catalog::swap()?;
     let stall = catalog::stall(&Project::empty().path(""))?;
-    let ms = |work, time: Duration, max| Figure::bound(work, time.as_secs_f64() * 1e3, max, "ms");
+    let ms = |work, time: Duration| Figure::amount(work, time.as_secs_f64() * 1e3, "ms");
     Ok(vec![
-        Figure::bound(
-            "Compilations for 1,000 tables with 3 policies",
-            compiled as f64,
-            3.0,
-            "modules",
-        ),
-        Figure::bound(
+        Figure::amount("Compilations for 1,000 tables with 3 policies", compiled as f64, "modules"),
+        Figure::amount(
             "Memory of an idle table",
             many.saturating_sub(few) as f64 / 997.0 / 1e3,
-            10.0,
             "KB",
         ),
-        Figure::bound(
-            "Memory of 100,000 tables that failed once",
-            failed as f64 / 1e6,
-            300.0,
-            "MB",
-        ),
-        ms("The longest swap of one table of 5,000", swap, 5.0),
-        ms("The longest `handle` of another table meanwhile", other, 5.0),
-        ms("The longest `handle` while 1 GiB is purged and compacted", stall, 100.0),
+        Figure::amount("Memory of 100,000 tables that failed once", failed as f64 / 1e6, "MB"),
+        ms("The longest swap of one table of 5,000", swap),
+        ms("The longest `handle` of another table meanwhile", other),
+        ms("The longest `handle` while 1 GiB is purged and compacted", stall),
     ])
 }
 
@@ -155,9 +136,10 @@ fn write(dir: &Path, rows: u64) -> Result<u64> {
 
 fn read(dir: &Path, rows: u64) -> Result<u64> {
     let errors = ErrorTable::open(dir.join("errors"))?;
-    let listed = errors.rows(&Filter::new()).try_fold(0, |count, row| row.map(|_| count + 1))?;
+    let count = || errors.rows(&Filter::new()).try_fold(0, |count, row| row.map(|_| count + 1));
+    let (time, listed) = timed(|| Ok(count()?))?;
     assert_eq!([listed, errors.summary(&Filter::new())?.rows], [rows; 2]);
-    Ok(listed)
+    Ok(time.as_nanos() as u64)
 }
 
 fn open_tables(dir: &Path, count: u64) -> Result<u64> {

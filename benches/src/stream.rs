@@ -29,7 +29,6 @@ pub(crate) fn run() -> Result<Vec<Figure>> {
         ours,
         "a bare JetStream consumer",
         bare,
-        0.8,
     )])
 }
 

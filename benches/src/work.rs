@@ -79,6 +79,6 @@ pub(crate) fn failure(payload: &str, line: u64) -> Failure<'_> {
 pub(crate) fn config(store: &Path) -> Config {
     let mut config = Config::default();
     config.store.path = store.join("errors");
-    config.store.max_size = Size::from(16 << 30);
+    config.store.max_size = Size::from(64 << 30);
     config
 }
