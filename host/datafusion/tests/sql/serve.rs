@@ -167,6 +167,36 @@ async fn a_query_is_stopped_by_time_by_memory_and_by_its_client() {
     assert_eq!(client.query("SELECT id FROM errors", &[]).await.unwrap().len(), 7);
 }
 
+#[test]
+fn statement_timeout_is_read_as_postgresql_reads_it_or_refused() {
+    let server = Server::start(sample(), "");
+    let after = |set: &str| {
+        let set = ["-c", "SET statement_timeout = 7000", "-c", set, "-c", "SHOW statement_timeout"];
+        server.psql_with("", &[&["-Atq", "-v", "VERBOSITY=verbose"], &set[..]].concat())
+    };
+    for (value, shown) in [
+        ("'1.5s'", "1500ms"),
+        ("'1h'", "3600000ms"),
+        ("' 2 min '", "120000ms"),
+        ("'1d'", "86400000ms"),
+        ("'9000600us'", "9001ms"),
+        ("2500.5", "2500ms"),
+        ("'0s'", "0"),
+        ("DEFAULT", "0"),
+    ] {
+        let set = format!("SET SESSION statement_timeout TO {value}");
+        assert_eq!(after(&set).out.trim(), shown, "{value}");
+    }
+    for value in ["'soon'", "''", "-1", "'1H'", "'25d'", "'NaN'", "'18446744073709551615s'", "1, 2"]
+    {
+        let refused = after(&format!("SET statement_timeout = {value}")).says("22023");
+        assert_eq!(refused.out.trim(), "7000ms", "{value}");
+    }
+    after("SET LOCAL statement_timeout = 1").says("use a plain SET");
+    let together = format!("SET statement_timeout = '0.3s'; {ENDLESS}");
+    server.psql(&together).exits(1).says("limit of 300ms");
+}
+
 #[tokio::test]
 async fn a_load_starts_under_a_stalled_reader_and_its_rows_are_seen_live() {
     let config = "[load.orders]\nformat = 'csv'\ncolumns = [{ name = 'id', type = 'int' }]\n\

@@ -48,6 +48,13 @@ pub(crate) enum SqlError {
         humantime::format_duration(*.0)
     )]
     TimedOut(Duration),
+    #[error(
+        "statement_timeout cannot be {0}; give milliseconds or a time such as '1.5s', in us, ms, s, \
+         min, h or d, from 0 to 24d"
+    )]
+    TimeLimitValue(String),
+    #[error("statement_timeout can only be set for the session; use a plain SET")]
+    TimeLimitScope,
     #[error("{}", one_line(.0))]
     Failed(DataFusionError),
 }
@@ -75,6 +82,8 @@ impl From<SqlError> for Exit {
             | SqlError::TooLarge
             | SqlError::NotAQuery
             | SqlError::NotOneStatement
+            | SqlError::TimeLimitValue(_)
+            | SqlError::TimeLimitScope
             | SqlError::Invalid(_) => Exit::Usage(error.to_string()),
         }
     }
@@ -97,6 +106,8 @@ impl SqlError {
             },
             SqlError::OutOfMemory(_) => "53200",
             SqlError::TimedOut(_) => "57014",
+            SqlError::TimeLimitValue(_) => "22023",
+            SqlError::TimeLimitScope => "0A000",
             SqlError::Failed(error) if engine_error(error).is_some() => "58000",
             SqlError::Failed(_) => "22000",
         }

@@ -26,7 +26,8 @@ use tokio::time::timeout;
 use tokio_util::codec::Framed;
 
 use super::login::{Credentials, USER};
-use super::statements::{Prepared, Statements, own_time_limit};
+use super::statements::{Prepared, Statements};
+use super::time_limit::own_time_limit;
 use super::wire::fatal;
 use crate::sql::SqlError;
 

@@ -7,6 +7,7 @@ mod connection;
 mod login;
 mod parameters;
 mod statements;
+mod time_limit;
 mod tls;
 mod wire;
 

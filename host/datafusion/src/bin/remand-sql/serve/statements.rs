@@ -5,7 +5,6 @@
 
 use std::fmt::Debug;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
@@ -32,6 +31,7 @@ use datafusion_postgres::pgwire::messages::extendedquery::Execute;
 use futures_util::{Sink, stream};
 
 use super::parameters::Parameters;
+use super::time_limit::{self, own_time_limit};
 use super::wire;
 use crate::errors::{DATABASE, TABLE};
 use crate::sql::{self, SqlError};
@@ -54,11 +54,6 @@ pub(super) struct Planner {
     catalog_parser: PostgresCompatibilityParser,
 }
 
-/// The client's `statement_timeout`, where [`SetShowHook`] keeps it.
-pub(super) fn own_time_limit(client: &impl ClientInfo) -> Option<Duration> {
-    client.metadata().get("statement_timeout_ms")?.parse().ok().map(Duration::from_millis)
-}
-
 impl Statements {
     pub(super) fn new(session: SessionContext) -> Result<Statements, SqlError> {
         setup_pg_catalog(&session, DATABASE, EmptyContextProvider).map_err(|error| *error)?;
@@ -76,10 +71,11 @@ impl Planner {
         let names_the_table = |token: &Token| matches!(token, Token::Word(word) if word.value.eq_ignore_ascii_case(TABLE));
         // The catalog's parser gets `\d` through by making NULL of the subqueries that it doubts,
         // which must never happen to a question about the data.
-        let statements = match sql::tokens(text)?.iter().any(names_the_table) {
+        let mut statements = match sql::tokens(text)?.iter().any(names_the_table) {
             true => sql::parse(text)?,
             false => self.catalog_parser.parse(text)?,
         };
+        statements.iter_mut().try_for_each(time_limit::normalize)?;
         match statements.iter().all(|it| sql::is_query(it) || is_housekeeping(it)) {
             true => Ok(statements),
             false => Err(SqlError::NotAQuery),
@@ -171,7 +167,12 @@ impl SimpleQueryHandler for Statements {
                 Some(response) => response,
                 None => {
                     let plan = sql::plan(&self.0.session, statement).await?;
-                    Response::Query(self.0.rows(client, plan, &Format::UnifiedText).await?)
+                    let rows = self.0.rows(client, plan, &Format::UnifiedText).await?;
+                    // The connection's clock was set before any SET of this list.
+                    Response::Query(match own_time_limit(client) {
+                        Some(limit) => time_limit::limited(rows, limit),
+                        None => rows,
+                    })
                 }
             });
         }
