@@ -23,14 +23,15 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Covered are projections, filters, the conditions of inner joins other than their equality keys,
-//! grouping keys, and the arguments of aggregates. Anything else fails the query, as it does in
-//! plain DataFusion.
+//! Covered are projections, filters, the conditions of inner joins, and the keys and arguments of
+//! joins, sorts, aggregates and windows. Anything else fails the query, as it does in plain
+//! DataFusion.
 //!
 //! To follow a query, read `plan`, which marks the expressions that can fail and puts a `GuardExec`
 //! under them, then `exec`, which finds the failing rows and settles them.
 
 mod exec;
+mod names;
 mod plan;
 
 use std::error::Error;
@@ -41,7 +42,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionContext;
 use remand::Engine;
 
-use crate::plan::{InstallGuards, LimitAboveFailures, MarkingPlanner};
+use crate::plan::{InstallGuards, MarkingPlanner, Restrained, Veil};
 
 /// The table under which the failures of rows from no table are reported, such as those of `VALUES`.
 pub const NO_TABLE: &str = "query";
@@ -98,7 +99,9 @@ pub fn attach(session: &SessionContext, engine: &Engine, options: Options) -> Re
         return plan_err!("Remand is already attached to this session; use a new session");
     }
 
-    let logical_rules = state.optimizers().iter().cloned().map(LimitAboveFailures::wrap).collect();
+    let mut analyzer_rules = state.analyzer().rules.clone();
+    analyzer_rules.push(Arc::new(Veil));
+    let logical_rules = state.optimizers().iter().cloned().map(Restrained::wrap).collect();
     // First, or other rules would move the marked expressions into scans and joins.
     let mut physical_rules = state.physical_optimizers().to_vec();
     physical_rules.insert(0, Arc::new(InstallGuards::new(engine.clone(), &options.job)));
@@ -106,6 +109,7 @@ pub fn attach(session: &SessionContext, engine: &Engine, options: Options) -> Re
 
     *state = SessionStateBuilder::new_from_existing(state.clone())
         .with_session_id(state.session_id().to_owned())
+        .with_analyzer_rules(analyzer_rules)
         .with_optimizer_rules(logical_rules)
         .with_physical_optimizer_rules(physical_rules)
         .with_query_planner(Arc::new(planner))

@@ -16,7 +16,7 @@ use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
-type Expr = Arc<dyn PhysicalExpr>;
+use super::guarded::Expr;
 
 /// An error, and the innermost expression that returned it.
 #[derive(Debug, thiserror::Error)]

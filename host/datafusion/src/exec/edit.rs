@@ -7,13 +7,11 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, ScalarValue};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{CastExpr, Column, lit};
 use remand::Edit;
 
 use super::blame::{traced, untraced};
-
-type Expr = Arc<dyn PhysicalExpr>;
+use super::guarded::Expr;
 
 /// `expr` with `edits` made wherever `failed` occurs in it.
 pub(super) fn edited(expr: &Expr, failed: &Expr, edits: &[Edit], schema: &Schema) -> Result<Expr> {

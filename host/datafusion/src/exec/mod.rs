@@ -2,11 +2,19 @@
 //!
 //! It appends its results to its input's columns, and leaves projecting and filtering to
 //! DataFusion's own operators above it.
+//!
+//! `sieve` evaluates a batch. If that fails, `screen` finds all its bad rows in one pass where it
+//! can, and `settle` takes single rows where it cannot. `hold` keeps the good rows back until the
+//! error rows are durable.
 
 mod blame;
 mod describe;
 mod diagnosis;
 mod edit;
+mod guarded;
+mod hold;
+mod screen;
+mod settle;
 mod sieve;
 
 use std::fmt;
@@ -28,30 +36,11 @@ use datafusion::physical_plan::{
     ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
     apply_expression_roots,
 };
-use futures_util::TryStreamExt;
-use remand::{Engine, Table};
+use remand::Table;
 
+pub(crate) use self::guarded::{Guarded, Job, Role};
+use self::hold::held_until_durable;
 use self::sieve::Sieve;
-
-/// What all the guards of a session share.
-#[derive(Debug)]
-pub(crate) struct Job {
-    pub(crate) engine: Engine,
-    pub(crate) name: String,
-}
-
-/// An expression that can fail, and whose failure that would be.
-#[derive(Debug, Clone)]
-pub(crate) struct Guarded {
-    pub(crate) expr: Arc<dyn PhysicalExpr>,
-    /// The same, computing by itself the parts that it shares with other expressions.
-    pub(crate) unshared: Option<Arc<dyn PhysicalExpr>>,
-    pub(crate) sql: String,
-    /// The column that it becomes.
-    pub(crate) name: String,
-    pub(crate) table: Table,
-    pub(crate) operator: &'static str,
-}
 
 #[derive(Debug)]
 pub(crate) struct GuardExec {
@@ -175,7 +164,7 @@ impl ExecutionPlan for GuardExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let sieve = Arc::new(Sieve {
+        let sieve = Sieve {
             guarded: self.guarded.clone(),
             tables_to_count: self.tables_to_count()?,
             job: Arc::clone(&self.job),
@@ -183,11 +172,8 @@ impl ExecutionPlan for GuardExec {
             config: Arc::clone(context.session_config().options()),
             metrics: BaselineMetrics::new(&self.metrics, partition),
             removed_rows: MetricBuilder::new(&self.metrics).counter("removed_rows", partition),
-        });
-        let batches = self.input.execute(partition, context)?.and_then(move |batch| {
-            let sieve = Arc::clone(&sieve);
-            async move { sieve.pass(batch).await }
-        });
+        };
+        let batches = held_until_durable(self.input.execute(partition, context)?, sieve);
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 }

@@ -2,13 +2,26 @@
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 
 /// What is not known to be safe is taken to be fallible.
 pub(super) fn can_fail(expr: &Expr, schema: &DFSchema) -> bool {
-    let is_risk = |node: &Expr| !is_safe(node, schema) && varies_by_row(node);
-    expr.exists(|node| Ok(is_risk(node))).unwrap_or(true)
+    expr.exists(|node| Ok(is_risk(node, schema))).unwrap_or(true)
+}
+
+/// The parts of `expr` that can fail by themselves.
+pub(super) fn risks<'a>(expr: &'a Expr, schema: &DFSchema) -> Vec<&'a Expr> {
+    let mut risks = Vec::new();
+    let _never_fails = expr.apply(|node| {
+        risks.extend(is_risk(node, schema).then_some(node));
+        Ok(TreeNodeRecursion::Continue)
+    });
+    risks
+}
+
+pub(super) fn is_risk(node: &Expr, schema: &DFSchema) -> bool {
+    !is_safe(node, schema) && varies_by_row(node)
 }
 
 fn varies_by_row(expr: &Expr) -> bool {
@@ -25,6 +38,11 @@ fn is_safe(node: &Expr, schema: &DFSchema) -> bool {
             let result = type_of(node);
             result.is_integer() || result.is_floating()
         }
+        Expr::BinaryExpr(BinaryExpr {
+            op: RegexMatch | RegexIMatch | RegexNotMatch | RegexNotIMatch,
+            right: pattern,
+            ..
+        }) => !varies_by_row(pattern),
         Expr::BinaryExpr(BinaryExpr { op, .. }) => matches!(
             op,
             Eq | NotEq | Lt | LtEq | Gt | GtEq | And | Or | IsDistinctFrom | IsNotDistinctFrom

@@ -13,29 +13,40 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::async_func::AsyncFuncExec;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use remand::Engine;
 
 use super::marker::{Marked, Marker};
-use crate::exec::{GuardExec, Guarded, Job};
+use crate::exec::{GuardExec, Guarded, Job, Role};
 use crate::external;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
 #[derive(Debug)]
-pub(crate) struct InstallGuards(Arc<Job>);
+pub(crate) struct InstallGuards {
+    engine: Engine,
+    job: String,
+}
 
 impl InstallGuards {
     pub(crate) const NAME: &str = "remand_install_guards";
 
     pub(crate) fn new(engine: Engine, job: &str) -> InstallGuards {
-        InstallGuards(Arc::new(Job { engine, name: job.to_owned() }))
+        InstallGuards { engine, job: job.to_owned() }
     }
+}
 
+/// Installs the guards of one query.
+struct Installer(Arc<Job>);
+
+impl Installer {
     fn projection(&self, projection: &ProjectionExec) -> Result<Option<Plan>> {
         let exprs = projection.expr().iter().map(|it| Arc::clone(&it.expr));
         let mut exprs: Vec<_> = exprs.collect();
-        let Some(guard) = self.guard(&mut exprs, projection.input())? else { return Ok(None) };
+        let Some(guard) = self.guard(&mut exprs, projection.input(), Role::Value)? else {
+            return Ok(None);
+        };
         let named = exprs.into_iter().zip(projection.expr());
         let named = named.map(|(expr, old)| ProjectionExpr::new(expr, old.alias.clone()));
         Ok(Some(Arc::new(ProjectionExec::try_new(named, guard)?)))
@@ -43,7 +54,9 @@ impl InstallGuards {
 
     fn filter(&self, filter: &FilterExec) -> Result<Option<Plan>> {
         let mut exprs = [Arc::clone(filter.predicate())];
-        let Some(guard) = self.guard(&mut exprs, filter.input())? else { return Ok(None) };
+        let Some(guard) = self.guard(&mut exprs, filter.input(), Role::Condition)? else {
+            return Ok(None);
+        };
         let [predicate] = exprs;
         let kept = match filter.projection() {
             Some(kept) => kept.to_vec(),
@@ -57,7 +70,12 @@ impl InstallGuards {
     }
 
     /// A guard over `input` that computes the marked `exprs`, which become its columns.
-    fn guard(&self, exprs: &mut [Arc<dyn PhysicalExpr>], input: &Plan) -> Result<Option<Plan>> {
+    fn guard(
+        &self,
+        exprs: &mut [Arc<dyn PhysicalExpr>],
+        input: &Plan,
+        role: Role,
+    ) -> Result<Option<Plan>> {
         let Some(first) = exprs.iter().find_map(Marked::of) else { return Ok(None) };
         let input = self.guard_async_calls(input, first.marker)?;
         let width = input.schema().fields().len();
@@ -66,7 +84,7 @@ impl InstallGuards {
             let Some(marked) = Marked::of(expr) else { continue };
             let index = width + guarded.len();
             let name = format!("__remand_{index}");
-            guarded.push(self.guarded(marked, &name)?);
+            guarded.push(Guarded { role, ..self.guarded(marked, &name)? });
             *expr = Arc::new(Column::new(&name, index));
         }
         Ok(Some(Arc::new(GuardExec::try_new(input, guarded, Arc::clone(&self.0))?)))
@@ -103,16 +121,21 @@ impl InstallGuards {
             name: name.to_owned(),
             table: self.0.engine.table(&marker.table).map_err(external)?,
             operator: marker.operator,
+            role: Role::Value,
         })
     }
 }
 
 impl PhysicalOptimizerRule for InstallGuards {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        // Under a limit, reading ahead would record rows that the query has no use for.
+        let reads_ahead = !plan.exists(|node| Ok(node.is::<GlobalLimitExec>()))?;
+        let job = Job { engine: self.engine.clone(), name: self.job.clone(), reads_ahead };
+        let installer = Installer(Arc::new(job));
         plan.transform_up(|node| {
             let guarded = match (node.downcast_ref(), node.downcast_ref()) {
-                (Some(projection), _) => self.projection(projection)?,
-                (_, Some(filter)) => self.filter(filter)?,
+                (Some(projection), _) => installer.projection(projection)?,
+                (_, Some(filter)) => installer.filter(filter)?,
                 _ => None,
             };
             Ok(guarded.map_or(Transformed::no(node), Transformed::yes))

@@ -1,4 +1,4 @@
-//! Marking the expressions that can fail, after moving them into projections and filters.
+//! Marking the expressions that can fail, in projections and filters.
 
 use std::sync::Arc;
 
@@ -6,28 +6,22 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{
-    Aggregate, Expr, Filter, Join, JoinType, LogicalPlan, Projection, Union, ident,
-};
+use datafusion::logical_expr::{Expr, Filter, Join, JoinType, LogicalPlan, Projection, ident};
 use datafusion::sql::unparser::Unparser;
 
 use super::fallible::can_fail;
 use super::lineage::{table_of, with_all_columns};
 use super::marker::Marker;
+use super::schema::{columns, rewrite_upwards};
 use super::shared::{unshared, with_operands};
 use crate::Options;
+use crate::names::Operator;
 
 pub(super) fn mark(plan: LogicalPlan, options: &Options) -> Result<LogicalPlan> {
     let marking = Marking { options };
-    // Once something is marked, the schemas above it may have a column that can now be null.
-    let mut schemas_are_stale = false;
-    let marked = plan.transform_up_with_subqueries(|node| {
-        let node = if schemas_are_stale { refresh_schema(node)? } else { node };
-        let marked = marking.node(&node)?;
-        schemas_are_stale |= marked.is_some();
-        Ok(Transformed::new_transformed(marked.unwrap_or(node), schemas_are_stale))
-    })?;
-    Ok(marked.data)
+    rewrite_upwards(plan, |node| {
+        Ok(marking.node(&node)?.map_or(Transformed::no(node), Transformed::yes))
+    })
 }
 
 struct Marking<'a> {
@@ -41,12 +35,12 @@ impl Marking<'_> {
             LogicalPlan::Projection(Projection { expr, input, .. })
                 if expr.iter().any(|expr| can_fail(expr, input.schema())) =>
             {
-                self.projection(expr.clone(), input, "projection").map(Some)
+                self.projection(expr.clone(), input).map(Some)
             }
             LogicalPlan::Filter(Filter { predicate, input, .. })
                 if can_fail(predicate, input.schema()) =>
             {
-                self.filter(predicate, input, "filter").map(Some)
+                self.filter(predicate, input, Operator::Filter).map(Some)
             }
             LogicalPlan::Join(join @ Join { join_type: JoinType::Inner, filter: Some(on), .. })
                 if can_fail(on, &join.schema) =>
@@ -54,25 +48,23 @@ impl Marking<'_> {
                 let (safe, fallible) = split(on, &join.schema);
                 let join = LogicalPlan::Join(Join { filter: conjunction(safe), ..join.clone() });
                 conjunction(fallible)
-                    .map(|on| self.filter(&on, &Arc::new(join), "join"))
+                    .map(|on| self.filter(&on, &Arc::new(join), Operator::Join))
                     .transpose()
             }
-            LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
             _ => Ok(None),
         }
     }
 
-    fn projection(
-        &self,
-        exprs: Vec<Expr>,
-        input: &Arc<LogicalPlan>,
-        operator: &'static str,
-    ) -> Result<LogicalPlan> {
+    fn projection(&self, exprs: Vec<Expr>, input: &Arc<LogicalPlan>) -> Result<LogicalPlan> {
         let input = self.widened(input)?;
         let mark = |expr: Expr| {
             if !can_fail(&expr, input.schema()) {
                 return Ok(expr);
             }
+            let operator = match &expr {
+                Expr::Alias(alias) => Operator::of_column(&alias.name),
+                _ => Operator::Projection,
+            };
             let name = NamePreserver::new_for_projection().save(&expr);
             Ok(name.restore(self.marked(expr, &input, operator)?))
         };
@@ -84,11 +76,11 @@ impl Marking<'_> {
         &self,
         predicate: &Expr,
         input: &Arc<LogicalPlan>,
-        operator: &'static str,
+        operator: Operator,
     ) -> Result<LogicalPlan> {
         let (safe, fallible) = split(predicate, input.schema());
         let wide = self.widened(input)?;
-        // One marker for them all keeps `AND` from evaluating what it need not.
+        // One marker for them all, since a row that any of them excludes is no failure.
         let marked = conjunction(fallible).map(|all| self.marked(all, &wide, operator));
         // The safe conditions go first, and on down into the scan.
         let filter = filtered(filtered(wide, safe)?, marked.transpose()?)?;
@@ -98,49 +90,7 @@ impl Marking<'_> {
         Projection::try_new(columns(input.schema()), filter).map(LogicalPlan::Projection)
     }
 
-    /// Computes fallible keys and arguments in a projection, so a row counts in all or in none.
-    fn aggregate(&self, aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
-        let schema = aggregate.input.schema();
-        let mut computed = columns(schema);
-        let mut compute = |expr: &mut Expr| {
-            if can_fail(expr, schema) {
-                let name = format!("__remand_argument_{}", computed.len());
-                computed.push(std::mem::replace(expr, ident(&name)).alias(name));
-            }
-        };
-        let names = NamePreserver::new_for_projection();
-
-        let mut keys = Vec::new();
-        for mut key in aggregate.group_expr.iter().cloned() {
-            if !matches!(key, Expr::GroupingSet(_)) {
-                let name = names.save(&key);
-                compute(&mut key);
-                key = name.restore(key);
-            }
-            keys.push(key);
-        }
-        let mut calls = Vec::new();
-        for call in aggregate.aggr_expr.iter().cloned() {
-            let name = names.save(&call);
-            let call = call.transform_down(|node| match node {
-                // With FILTER, computing the argument for every row would fail rows it leaves out.
-                Expr::AggregateFunction(mut call) if call.params.filter.is_none() => {
-                    call.params.args.iter_mut().for_each(&mut compute);
-                    Ok(Transformed::yes(Expr::AggregateFunction(call)))
-                }
-                other => Ok(Transformed::no(other)),
-            })?;
-            calls.push(name.restore(call.data));
-        }
-
-        if computed.len() == schema.fields().len() {
-            return Ok(None);
-        }
-        let input = Arc::new(self.projection(computed, &aggregate.input, "aggregate")?);
-        Ok(Some(LogicalPlan::Aggregate(Aggregate::try_new(input, keys, calls)?)))
-    }
-
-    fn marked(&self, expr: Expr, input: &LogicalPlan, operator: &'static str) -> Result<Expr> {
+    fn marked(&self, expr: Expr, input: &LogicalPlan, operator: Operator) -> Result<Expr> {
         let expr = expr.unalias_nested().data;
         let unshared = unshared(&expr, input)?;
         let table = self.options.table.clone().unwrap_or_else(|| table_of(&expr, input));
@@ -181,19 +131,4 @@ fn filtered(
         Some(all) => Ok(Arc::new(LogicalPlan::Filter(Filter::try_new(all, input)?))),
         None => Ok(input),
     }
-}
-
-fn columns(schema: &DFSchema) -> Vec<Expr> {
-    schema.columns().into_iter().map(Expr::Column).collect()
-}
-
-fn refresh_schema(node: LogicalPlan) -> Result<LogicalPlan> {
-    // `recompute_schema` leaves a union's schema alone while it has as many columns as before.
-    let LogicalPlan::Union(Union { inputs, schema }) = node else { return node.recompute_schema() };
-    let fields = schema.iter().enumerate().map(|(index, (table, field))| {
-        let nullable = inputs.iter().any(|input| input.schema().field(index).is_nullable());
-        (table.cloned(), Arc::new(field.as_ref().clone().with_nullable(nullable)))
-    });
-    let schema = DFSchema::new_with_metadata(fields.collect(), schema.metadata().clone())?;
-    Ok(LogicalPlan::Union(Union { inputs, schema: Arc::new(schema) }))
 }

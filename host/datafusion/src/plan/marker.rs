@@ -10,6 +10,8 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
+use crate::names::Operator;
+
 type Physical = Arc<dyn PhysicalExpr>;
 
 /// Returns its first argument, except that its result may be null, as a policy's edit can make it.
@@ -17,7 +19,7 @@ type Physical = Arc<dyn PhysicalExpr>;
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Marker {
     pub(super) table: String,
-    pub(super) operator: &'static str,
+    pub(super) operator: Operator,
     pub(super) sql: String,
     signature: Signature,
 }
@@ -30,7 +32,7 @@ pub(super) struct Marked<'a> {
 }
 
 impl Marker {
-    pub(super) fn new(table: String, operator: &'static str, sql: String) -> Marker {
+    pub(super) fn new(table: String, operator: Operator, sql: String) -> Marker {
         // Volatile, so that nothing is concluded from the argument about the result.
         Marker { table, operator, sql, signature: Signature::variadic_any(Volatility::Volatile) }
     }

@@ -1,17 +1,22 @@
-//! Planning, in two steps.
+//! Planning.
 //!
-//! Only the logical plan knows the names of tables, and only the physical plan can drop a row in
-//! the middle of a batch. So `mark` wraps each expression that can fail in a `Marker` that names
-//! its table, and `install` turns the markers into a `GuardExec`. Marking comes after the logical
-//! optimizer, so a guarded query has the plan that it would have had anyway.
+//! 1. `veil` and `restraint` keep the logical optimizer from changing which rows fail.
+//! 2. `hoist` then moves the keys and arguments that can fail into projections.
+//! 3. `mark` wraps each expression that can fail in a `Marker`. It names the table, which only the
+//!    logical plan knows.
+//! 4. `install` turns the markers into a `GuardExec`, as only the physical plan can drop a row in
+//!    the middle of a batch.
 
 mod fallible;
+mod hoist;
 mod install;
-mod limit;
 mod lineage;
 mod mark;
 mod marker;
+mod restraint;
+mod schema;
 mod shared;
+mod veil;
 
 use std::sync::Arc;
 
@@ -23,8 +28,8 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 
 pub(crate) use self::install::InstallGuards;
-pub(crate) use self::limit::LimitAboveFailures;
-pub(crate) use self::shared::is_shared_name;
+pub(crate) use self::restraint::Restrained;
+pub(crate) use self::veil::Veil;
 use crate::Options;
 
 /// Marks a plan, and hands it to the planner that the session had before.
@@ -47,7 +52,8 @@ impl QueryPlanner for MarkingPlanner {
         plan: &LogicalPlan,
         session: &dyn Session,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let marked = mark::mark(plan.clone(), &self.options)?;
+        let hoisted = hoist::hoist(veil::unveil(plan.clone())?)?;
+        let marked = mark::mark(hoisted, &self.options)?;
         self.inner.create_physical_plan(&marked, session).await
     }
 }

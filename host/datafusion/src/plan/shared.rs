@@ -2,7 +2,7 @@
 //!
 //! DataFusion computes a repeated part once, in a projection of its own that calls it
 //! `__common_expr_1` and forgets what it read. That is worth keeping, but no error row should show
-//! it.
+//! it. The same goes for the keys and arguments that `hoist` has moved.
 
 use std::sync::Arc;
 
@@ -11,13 +11,10 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 
 use super::marker::Marker;
-
-pub(crate) fn is_shared_name(column: &str) -> bool {
-    column.starts_with("__common_expr_")
-}
+use crate::names::is_internal_name;
 
 pub(super) fn is_shared(expr: &Expr) -> bool {
-    matches!(expr, Expr::Alias(alias) if is_shared_name(&alias.name))
+    matches!(expr, Expr::Alias(alias) if is_internal_name(&alias.name))
 }
 
 /// The shared parts among `exprs`, beside all the columns of `input`.

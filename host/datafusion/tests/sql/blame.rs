@@ -165,10 +165,8 @@ async fn a_wrong_query_and_an_uncovered_operator_fail_as_in_plain_datafusion() {
         "SELECT id + 1 / 0 FROM orders",
         "SELECT total / id + 'x'::int FROM orders",
         "SELECT id FROM orders WHERE regexp_like(amount, '(')",
-        "SELECT id FROM orders ORDER BY total / units",
-        "SELECT sum(total / units) OVER () FROM orders",
-        "SELECT sum(total / units) FILTER (WHERE id < 3) FROM orders",
-        "SELECT 1 FROM orders a JOIN orders b ON a.total / a.units = b.id",
+        "SELECT id FROM orders WHERE amount ~ '('",
+        "SELECT 1 FROM orders a LEFT JOIN orders b ON a.id = b.id AND a.total / a.units > 1",
         "SELECT a.id, b.id FROM orders a LEFT JOIN orders b ON a.total / b.units > 1",
     ] {
         let failed = orders.answer(sql).await.expect_err(sql);

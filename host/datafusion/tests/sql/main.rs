@@ -2,11 +2,15 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed step is a failed test")]
 
+mod batches;
 mod blame;
 mod decisions;
+mod generated;
 mod guarded;
 mod login;
 mod manual;
+mod model;
+mod optimizer;
 mod oracle;
 mod query;
 mod release;

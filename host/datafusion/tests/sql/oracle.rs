@@ -15,15 +15,15 @@ use crate::guarded::{Guarded, answer, payload};
 const SEEDS: u64 = 12;
 
 #[derive(Clone)]
-struct Record {
-    id: i64,
-    a: Option<i64>,
-    b: Option<i64>,
-    s: Option<String>,
+pub(crate) struct Record {
+    pub(crate) id: i64,
+    pub(crate) a: Option<i64>,
+    pub(crate) b: Option<i64>,
+    pub(crate) s: Option<String>,
 }
 
 impl Record {
-    fn random(id: i64, bad_share: f64, random: &mut Rng) -> Record {
+    pub(crate) fn random(id: i64, bad_share: f64, random: &mut Rng) -> Record {
         let mut pick = |bad: &[i64], good| match (random.f64() < bad_share, random.u8(..10)) {
             (true, _) => random.choice(bad).copied(),
             (false, 0) => None,
@@ -33,6 +33,10 @@ impl Record {
         let s = pick(&[0, -1, 1 << 40], 1..99)
             .map(|it| if it < 0 { "n/a".into() } else { it.to_string() });
         Record { id, a, b, s }
+    }
+
+    pub(crate) fn has_null(&self) -> bool {
+        self.a.is_none() || self.b.is_none() || self.s.is_none()
     }
 
     fn division_fails(&self) -> bool {
@@ -81,8 +85,10 @@ const CASES: [Case; 17] = [
     ),
 ];
 
-/// Spreads the records over partitions, in batches of any size.
-async fn register(session: &SessionContext, records: &[Record], random: &mut Rng) {
+/// Spreads the records over partitions, in batches of any size. If they hold no null, the columns
+/// are `NOT NULL`.
+pub(crate) async fn register(session: &SessionContext, records: &[Record], random: &mut Rng) {
+    let nullable = records.iter().any(Record::has_null);
     let batch = |records: &[Record]| {
         let numbers = |get: fn(&Record) -> Option<i64>| -> ArrayRef {
             Arc::new(records.iter().map(get).collect::<Int64Array>())
@@ -90,9 +96,9 @@ async fn register(session: &SessionContext, records: &[Record], random: &mut Rng
         let s = Arc::new(records.iter().map(|it| it.s.as_deref()).collect::<StringArray>());
         RecordBatch::try_from_iter_with_nullable([
             ("id", numbers(|it| Some(it.id)), false),
-            ("a", numbers(|it| it.a), true),
-            ("b", numbers(|it| it.b), true),
-            ("s", s, true),
+            ("a", numbers(|it| it.a), nullable),
+            ("b", numbers(|it| it.b), nullable),
+            ("s", s, nullable),
         ])
         .unwrap()
     };
