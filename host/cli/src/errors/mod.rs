@@ -35,7 +35,11 @@ pub(crate) enum Command {
     Purge(tidy::Purge),
     /// For writers that are not running, forward their rows, and carry out the fleet's actions
     #[command(after_help = "Example:\n  remand errors forward")]
-    Forward,
+    Forward {
+        /// Only this writer; no rows of others are taken over
+        #[arg(long, value_name = "NAME")]
+        writer: Option<String>,
+    },
 }
 
 impl Command {
@@ -54,7 +58,7 @@ impl Command {
             Command::Dismiss(command) => command.run(service, out),
             Command::Reopen(command) => command.run(service, out),
             Command::Purge(command) => command.run(service, out),
-            Command::Forward => tidy::forward(service, out),
+            Command::Forward { writer } => tidy::forward(service, writer.as_deref(), out),
         }
     }
 }

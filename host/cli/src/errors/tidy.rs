@@ -118,13 +118,17 @@ impl Purge {
     }
 }
 
-pub(super) fn forward(service: &Service, out: &mut Output) -> Result {
+pub(super) fn forward(service: &Service, writer: Option<&str>, out: &mut Output) -> Result {
     if service.is_fleet() {
         return Err(Exit::Usage(
             "`errors forward` works on this machine's store; leave --fleet out".into(),
         ));
     }
     let mut process = Process::default();
-    let forwarded = service.forward(&mut process).map_err(|error| process.exit(error))?;
+    let forwarded = match writer {
+        Some(writer) => service.forward_writer(writer, &mut process),
+        None => service.forward(&mut process),
+    };
+    let forwarded = forwarded.map_err(|error| process.exit(error))?;
     out.report(&json!({ "forwarded": forwarded }), format_args!("{forwarded} forwarded"))
 }

@@ -5,6 +5,7 @@
 mod batches;
 mod blame;
 mod decisions;
+mod fleet;
 mod generated;
 mod guarded;
 mod login;

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use remand::{Config, Engine};
+use remand::{Config, Engine, WriterStatus};
 use remand_executors::{Counts, Fleet, Pipeline, Watcher};
 use tempfile::TempDir;
 
@@ -116,25 +116,37 @@ impl Service {
     /// For the writers that are not running, sends their unforwarded rows and sees to the fleet's
     /// actions. Returns how many rows it sent.
     pub fn forward(&self, supervisor: &mut dyn Supervisor) -> Result<u64> {
-        let forwarded = self.forward_idle_writers(supervisor)?;
+        self.forward_some(None, supervisor)
+    }
+
+    /// [`forward`](Self::forward) for one writer. It leaves the others and their rows alone.
+    pub fn forward_writer(&self, writer: &str, supervisor: &mut dyn Supervisor) -> Result<u64> {
+        self.forward_some(Some(writer), supervisor)
+    }
+
+    fn forward_some(&self, only: Option<&str>, supervisor: &mut dyn Supervisor) -> Result<u64> {
+        let forwarded = self.forward_idle_writers(only, supervisor)?;
         // It only carries the supervisor's word to stop.
         let engine = Engine::without_store(Config::default())?;
         supervisor.opening().map_err(Error::Supervisor)?;
         let rounds = supervisor.opened(&engine).map_err(Error::Supervisor);
-        let has_acted = rounds.and_then(|()| self.make_rounds_for_idle_writers(&engine));
+        let has_acted = rounds.and_then(|()| self.make_rounds_for_idle_writers(only, &engine));
         supervisor.closing(None);
-        Ok(forwarded + if has_acted? { self.forward_idle_writers(supervisor)? } else { 0 })
+        Ok(forwarded + if has_acted? { self.forward_idle_writers(only, supervisor)? } else { 0 })
     }
 
-    fn make_rounds_for_idle_writers(&self, engine: &Engine) -> Result<bool> {
+    fn make_rounds_for_idle_writers(&self, only: Option<&str>, engine: &Engine) -> Result<bool> {
         let lookout = Fleet::new(&self.config, Some(engine))?.map(Mutex::new).map(Arc::new);
         let round = |writer: Option<&str>, tables| {
             let deputy = Deputy::new(self, engine, lookout.clone(), writer, tables)?;
             deputy.map_or(Ok(false), |deputy| OnDuty::one_round(deputy, engine))
         };
         let mut has_acted = false;
-        for idle in self.errors()?.status()?.iter().filter(|it| it.pid.is_none()) {
+        for idle in self.idle_writers(only)? {
             has_acted |= round(Some(&idle.writer), Vec::new())?;
+        }
+        if only.is_some() {
+            return Ok(has_acted);
         }
         // Rows can be forwarded whatever is wrong with a `[load]` section.
         let pipelines = Pipeline::all(&self.config).unwrap_or_default();
@@ -144,7 +156,11 @@ impl Service {
         round(None, Vec::from_iter(tables)).map(|_| has_acted)
     }
 
-    fn forward_idle_writers(&self, supervisor: &mut dyn Supervisor) -> Result<u64> {
+    fn forward_idle_writers(
+        &self,
+        only: Option<&str>,
+        supervisor: &mut dyn Supervisor,
+    ) -> Result<u64> {
         let mut config = self.config.clone();
         if config.store.forward.is_none() {
             let problem = "is not set, so there is nowhere to forward to";
@@ -152,15 +168,23 @@ impl Service {
         }
         // No policy is asked, so none needs to load or to find its settings.
         (config.tables, config.defaults) = Default::default();
-        let writers = self.errors()?.status()?.into_iter();
         let mut forwarded = 0;
-        for idle in writers.filter(|it| it.pid.is_none() && it.unforwarded != Some(0)) {
+        for idle in self.idle_writers(only)?.into_iter().filter(|it| it.unforwarded != Some(0)) {
             config.store.writer.clone_from(&idle.writer);
             let finished = Session::open(&config, supervisor)?.finish_forwarding(Duration::MAX);
             finished.map_err(|cause| Error::NotForwarded { writer: idle.writer, cause })?;
             forwarded += idle.unforwarded.unwrap_or(idle.rows);
         }
         Ok(forwarded)
+    }
+
+    fn idle_writers(&self, only: Option<&str>) -> Result<Vec<WriterStatus>> {
+        let errors = self.errors()?;
+        let writers = match only {
+            Some(writer) => errors.of_writer(writer).status()?,
+            None => errors.status()?,
+        };
+        Ok(writers.into_iter().filter(|it| it.pid.is_none()).collect())
     }
 
     /// The config for a job under `writer`, a name that keeps two jobs of one table apart.

@@ -1,5 +1,6 @@
 //! `remand-sql run`: a query over files, whose failing rows go to their tables' policies.
 
+mod forward;
 mod input;
 mod output;
 
@@ -16,6 +17,7 @@ use remand_terminal::command::{Exit, Result, StopSignals};
 use remand_terminal::tell;
 use serde_json::json;
 
+pub(crate) use self::forward::forward;
 use self::input::{Inputs, explaining_bad_csv};
 use self::output::Output;
 use crate::limits::Memory;
@@ -49,6 +51,11 @@ pub(crate) struct Run {
 }
 
 impl Run {
+    /// The name under which its error rows are stored.
+    pub(crate) fn writer(&self) -> String {
+        format!("sql-{}", self.job)
+    }
+
     pub(crate) async fn run(self, mut config: Config, json: bool) -> Result {
         let format = Format::from_flags(self.csv, json)?;
         let mut stop = StopSignals::listen().map_err(|cause| Exit::failed("signals", cause))?;
@@ -58,7 +65,7 @@ impl Run {
         self.inputs.register(&session).await?;
         let output = self.output.as_deref().map(Output::create).transpose()?;
 
-        config.store.writer = format!("sql-{}", self.job);
+        config.store.writer = self.writer();
         let engine = Engine::open(config)?;
         engine.serve()?;
         attach(&session, &engine, Options::new().job(&self.job).whole_rows(true))
