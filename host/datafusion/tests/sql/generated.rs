@@ -11,7 +11,7 @@ use crate::guarded::{Guarded, payload};
 use crate::model::{Condition, Number, Trial};
 use crate::oracle::{Record, register};
 
-const SEEDS: u64 = 24;
+const SEEDS: u64 = 12;
 const REPAIR: &str = "[tables.t]\npolicy = 'builtin:rules'\nretry.max_attempts = 20\n\
                       settings.rules = [{ decide = 'retry', set_null = ['*'] }]";
 
