@@ -7,6 +7,7 @@ mod config;
 mod example;
 mod fields;
 mod no_disk;
+mod outlines;
 mod parking;
 mod races;
 mod recovery;

@@ -96,10 +96,10 @@ impl Link {
 
     fn ask_outline(&self, request: &Request) -> Option<Response> {
         let mut outline = self.outline.lock();
-        let witness = (!self.is_local()).then(|| Generations::sealed(&self.dir)).flatten();
-        outline.take_if(|outline| Some(outline.witness) != witness);
-        if outline.is_none() {
-            *outline = Outline::read(&self.dir, witness?);
+        // Whoever opens the database breaks the witness's seal before changing a row.
+        outline.take_if(|outline| outline.witness != Witness::read(&self.dir.path));
+        if outline.is_none() && !self.is_local() {
+            *outline = Outline::read(&self.dir, Generations::sealed(&self.dir)?);
         }
         request.answer_from(outline.as_ref()?)
     }
