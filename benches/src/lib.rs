@@ -83,11 +83,5 @@ pub fn run(peers: &dyn Peers) -> Result<()> {
         }
     }
     println!("{}", report::table(&figures));
-    if chosen.is_empty() {
-        std::fs::write(
-            remand_tests::repository().join("docs/performance.svg"),
-            report::chart(&figures),
-        )?;
-    }
     Ok(())
 }

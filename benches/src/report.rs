@@ -1,4 +1,4 @@
-//! The figures, as a table and as a chart.
+//! The figures, as a table.
 
 use std::fmt::Write;
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ pub(crate) struct Figure {
     work: String,
     ours: String,
     beside: String,
-    /// Our rate over a peer's, for the chart.
+    /// Our rate over a peer's.
     speedup: Option<f64>,
 }
 
@@ -69,35 +69,4 @@ pub(crate) fn table(figures: &[Figure]) -> String {
         let _ = write!(table, "\n| {work} | {ours} | {beside} | {speedup} |");
     }
     table
-}
-
-/// Bars on a logarithmic scale, which start at the peer's rate.
-pub(crate) fn chart(figures: &[Figure]) -> String {
-    const EVEN: f64 = 640.0;
-    let bars: Vec<_> =
-        figures.iter().filter_map(|figure| Some((figure, figure.speedup?))).collect();
-    let height = 50 + 22 * bars.len();
-    let mut svg = format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' width='900' height='{height}' font-family='sans-serif' font-size='12'>\n\
-         <rect width='100%' height='100%' fill='white'/>\n\
-         <text x='{EVEN}' y='20' text-anchor='middle'>Remand's rate over the other's (logarithmic)</text>\n\
-         <path d='M{EVEN} 28V{height}' stroke='gray'/>\n"
-    );
-    for (index, (figure, speedup)) in bars.into_iter().enumerate() {
-        let (y, end) = (36 + 22 * index, EVEN + 100.0 * speedup.log10());
-        let (peer, colour) = (
-            figure.beside.split(':').next().unwrap_or_default(),
-            if speedup >= 1.0 { "#2a7f62" } else { "#c0652b" },
-        );
-        let (left, width, right, baseline) =
-            (end.min(EVEN), (end - EVEN).abs(), end.max(EVEN) + 6.0, y + 12);
-        let _ = writeln!(
-            svg,
-            "<text x='8' y='{baseline}'>{}, beside {peer}</text>\
-             <rect x='{left:.0}' y='{y}' width='{width:.0}' height='15' fill='{colour}'/>\
-             <text x='{right:.0}' y='{baseline}'>{speedup:.2}×</text>",
-            figure.work.replace('`', "")
-        );
-    }
-    svg + "</svg>\n"
 }

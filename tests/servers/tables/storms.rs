@@ -21,7 +21,7 @@ fn records(seed: u64) -> String {
     let record = |id: u64| {
         let name = ["eve", "", "b'ob"].get(rng.usize(..20)).unwrap_or(&"ann");
         let amount = ["-1", "0.001", ""].get(rng.usize(..20)).unwrap_or(&"2.5");
-        format!("{},{name},{amount}\n", if id % 200 == 0 { id - 2 } else { id })
+        format!("{},{name},{amount}\n", if id.is_multiple_of(200) { id - 2 } else { id })
     };
     (1..=ROWS).map(record).collect()
 }
