@@ -88,6 +88,8 @@ fn a_read_only_store_is_read_and_left_as_it_is() {
     project.write("in.csv", orders(4, |id| id % 2 == 0));
     project.run("load t in.csv").exits(0);
     std::fs::remove_file(project.path("errors/writers/t/queue")).unwrap();
+    // With it, so few rows would be read without their database.
+    std::fs::remove_file(project.path("errors/writers/t/outline")).unwrap();
     let shell = |script: &str| Finished::of(project.program("sh").args(["-c", script])).exits(0);
     shell("chmod -R a+rX . && chmod -R a-w errors && mkdir -m 777 tmp");
     let before = files_below(&project.path("errors"));
