@@ -50,6 +50,12 @@ impl Counts {
         self.read + self.earlier.written + self.earlier.recorded + self.earlier.dropped == 0
     }
 
+    /// The records and the earlier rows that have come to an end.
+    pub(super) fn settled(&self) -> u64 {
+        let Earlier { written, recorded, dropped, .. } = self.earlier;
+        self.written + self.recorded + self.dropped + written + recorded + dropped
+    }
+
     /// Nothing that was written since `before` is in the sink.
     pub(super) fn undo(&mut self, before: &Counts) {
         self.undone += self.written - before.written;

@@ -36,7 +36,8 @@ pub(crate) fn drain(
     due: TakeUpDue<'_>,
     until_idle: Option<Duration>,
 ) -> Result<()> {
-    let mut last_batch = Instant::now();
+    // A due row that is settled may have let the next of its key come due.
+    let (mut last_batch, mut has_settled_due) = (Instant::now(), false);
     loop {
         match source.next_batch(job)? {
             Next::Batch(mut batch) => {
@@ -45,15 +46,19 @@ pub(crate) fn drain(
                 last_batch = Instant::now();
             }
             Next::Idle
-                if until_idle
-                    .is_some_and(|it| last_batch.elapsed() >= it && source.has_caught_up(it)) =>
+                if !has_settled_due
+                    && until_idle.is_some_and(|it| {
+                        last_batch.elapsed() >= it && source.has_caught_up(it)
+                    }) =>
             {
                 return Ok(());
             }
             Next::Idle => {}
             Next::End => return Ok(()),
         }
+        let before = job.counts.settled();
         due(job, Some(source))?;
+        has_settled_due = job.counts.settled() > before;
     }
 }
 
