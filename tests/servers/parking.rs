@@ -44,11 +44,15 @@ fn after_200_kills_each_key_has_its_records_once_and_in_order() {
         };
         project
             .write("in.csv", HEADER.to_owned() + &(0..ORDERS).map(&mut order).collect::<String>());
+        // On a slow machine, a run would otherwise always be killed before its policy is compiled.
+        let checking = std::time::Instant::now();
+        project.run("check").exits(0);
+        let start_up = checking.elapsed();
         // A parent comes with each kill. A run that has nothing left to do is killed as it waits.
         for parent in 1.. {
             server.sql(&format!("INSERT INTO parents VALUES ({parent})"));
             let started = std::time::Instant::now();
-            let progress = || count(&server) + started.elapsed().as_secs();
+            let progress = || count(&server) + started.elapsed().saturating_sub(start_up).as_secs();
             if run_and_kill(&project, "load t in.csv --wait", &mut rng, &progress) {
                 break;
             }
