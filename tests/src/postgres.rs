@@ -1,10 +1,12 @@
 //! A PostgreSQL server of one's own.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 
 use rustix::process::{Pid, kill_process};
 use tempfile::TempDir;
@@ -34,12 +36,54 @@ impl Postgres {
         let as_nobody = rustix::process::geteuid().is_root();
         let mut postgres = Postgres { server: None, dir, as_nobody, port: free_port() };
         postgres.hand_over(postgres.dir.path());
-        postgres.add_file("password", Postgres::PASSWORD.as_bytes());
-        let options =
-            "-D data -U postgres -A password --pwfile password -E UTF8 --no-locale --no-sync";
-        Finished::of(postgres.program("initdb").args(options.split(' '))).exits(0);
+        postgres.create_cluster();
         postgres.start();
         postgres
+    }
+
+    /// `initdb` takes longer than most tests, so the later servers get a copy of the first one's files.
+    fn create_cluster(&self) {
+        static ARCHIVE: OnceLock<Vec<u8>> = OnceLock::new();
+        let tar = || {
+            let mut tar = Command::new("tar");
+            tar.current_dir(self.dir.path());
+            tar
+        };
+        let archive = ARCHIVE.get_or_init(|| {
+            self.add_file("password", Postgres::PASSWORD.as_bytes());
+            let options =
+                "-D data -U postgres -A password --pwfile password -E UTF8 --no-locale --no-sync";
+            Finished::of(self.program("initdb").args(options.split(' '))).exits(0);
+            tar().args(["-cS", "data"]).output().expect("tar runs").stdout
+        });
+        let mut unpacking = Running::start(tar().arg("-x").stdin(Stdio::piped()));
+        unpacking.0.stdin.take().expect("it is piped").write_all(archive).expect("tar reads");
+        assert!(unpacking.wait().success());
+    }
+
+    /// Its tables as SQL, which `psql` restores.
+    pub fn dump(&self) -> String {
+        let mut dump = Command::new(programs().join("pg_dump"));
+        let sql = Finished::of(dump.args(["--no-owner", &self.url()])).exits(0).out;
+        let is_kept = |line: &&str| {
+            !["--", "\\restrict", "\\unrestrict"].iter().any(|it| line.starts_with(it))
+                && !line.is_empty()
+        };
+        sql.lines().filter(is_kept).map(|line| format!("{line}\n")).collect()
+    }
+
+    /// A new one with the tables of a [`dump`](Self::dump), whose checkpoints fit them.
+    pub fn restored(dump: &Path) -> Postgres {
+        let server = Postgres::new();
+        Finished::of(server.psql().arg("-f").arg(dump)).exits(0);
+        // The restored tables have other OIDs. This is what a load would have noted for them.
+        if server.sql("SELECT to_regclass('remand_checkpoints')") == "remand_checkpoints" {
+            server.sql(
+                "UPDATE remand_checkpoints SET incarnation = \
+                 concat_ws(':', to_regclass(target)::oid, pg_relation_filenode(to_regclass(target)))",
+            );
+        }
+        server
     }
 
     /// The superuser's URL.

@@ -57,9 +57,16 @@ impl Drop for Running {
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
-    while !holds() {
+    loop {
+        let asked = Instant::now();
+        if holds() {
+            return;
+        }
         assert!(start.elapsed() < Duration::from_secs(180), "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        // A question that starts a process must leave the processor to what it waits for.
+        std::thread::sleep(
+            asked.elapsed().clamp(Duration::from_millis(10), Duration::from_millis(100)),
+        );
     }
 }
 
