@@ -80,7 +80,7 @@ macro_rules! export_policy {
 }
 
 /// For the simplest built-in policies, which every command compiles as it starts. Without a JSON
-/// parser, a module has a fifth of the code.
+/// parser, a module has a quarter of the code.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! export_with_reader {

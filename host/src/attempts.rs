@@ -13,6 +13,23 @@ use crate::saved::Kind;
 use crate::store::{Bytes, Entry, now_millis};
 
 /// One record's attempts so far. Make one for each record, and keep it while the record is retried.
+///
+/// ```
+/// use remand::{Attempts, Class, Engine, Failure, Outcome};
+///
+/// # let (scratch, mut config) = (tempfile::tempdir()?, remand::Config::default());
+/// # config.store.path = scratch.path().join("errors");
+/// config.defaults.retry.max_attempts = Some(3);
+/// let orders = Engine::open(config)?.table("orders")?;
+/// let outage = Failure::new(Class::Transient, "sink.timeout", "no answer");
+///
+/// let mut attempts = Attempts::new();
+/// while let Outcome::Retry(retry) = orders.handle(&outage, &mut attempts)? {
+///     orders.back_off(&retry)?;
+/// }
+/// assert_eq!(attempts.failed(), 3);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Default)]
 pub struct Attempts {
     pub(crate) failed: u32,
@@ -95,6 +112,7 @@ impl Attempts {
 
     /// For a record that is sent on byte for byte, so that a policy's edits cannot be made.
     #[must_use]
+    #[doc(hidden)]
     pub fn refusing_edits(self) -> Attempts {
         Attempts { accepts_edits: false, ..self }
     }

@@ -21,6 +21,22 @@ use crate::{
 /// Only [`sync`](Self::sync) can tell you that this worked.
 ///
 /// A store does not survive a fork. Open the first engine with a store after it, in each child.
+///
+/// ```
+/// use remand::Engine;
+///
+/// # let (scratch, mut config) = (tempfile::tempdir()?, remand::Config::default());
+/// # config.store.path = scratch.path().join("errors");
+/// config.defaults.policy = Some("builtin:drop".into());
+/// let engine = Engine::open(config.clone())?;
+/// let orders = engine.table("orders")?;
+/// assert_eq!(orders.status().policy, "builtin:drop");
+///
+/// config.defaults.policy = Some("builtin:standard".into());
+/// engine.reload(config)?;
+/// assert_eq!(orders.status().policy, "builtin:standard");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Engine(Arc<Inner>);
 

@@ -41,8 +41,8 @@ pub enum Error {
 
     /// A table has as many waiting rows as it may. The record is not settled, so do not commit it.
     #[error(
-        "table `{table}` has {max_waiting} waiting rows, which is all that retry.max_waiting \
-         allows; mend what they wait for, or dismiss some, or raise it"
+        "table `{table}` has as many waiting rows as retry.max_waiting allows ({max_waiting}); \
+         mend what they wait for, dismiss some, or raise the limit"
     )]
     #[non_exhaustive]
     TooManyWaiting {

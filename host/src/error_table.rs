@@ -26,6 +26,25 @@ const MAX_NOTE: usize = 1024;
 ///
 /// A call fails at a damaged writer, unless this comes from [`skipping_damage`](Self::skipping_damage)
 /// or [`Engine::errors`](crate::Engine::errors).
+///
+/// ```
+/// use remand::{ErrorTable, Filter, Status};
+///
+/// # let (scratch, mut config) = (tempfile::tempdir()?, remand::Config::default());
+/// # config.store.path = scratch.path().join("errors");
+/// # let engine = remand::Engine::open(config.clone())?;
+/// # let failure = remand::Failure::new(remand::Class::Data, "cast.invalid", "not a number");
+/// # let failure = failure.payload("7,n/a").column("amount", "n/a");
+/// # let _ = engine.table("orders")?.handle(&failure, &mut remand::Attempts::new())?;
+/// # drop(engine);
+/// let errors = ErrorTable::open(&config.store.path)?;
+/// let open = Filter::new().table("orders").status(Status::Open);
+/// let rows: Vec<_> = errors.rows(&open).collect::<Result<_, _>>()?;
+///
+/// assert_eq!(errors.dismiss(rows.iter().map(|row| row.id), "the vendor resends them")?, 1);
+/// assert_eq!(errors.summary(&open)?.rows, 0);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct ErrorTable {
     /// `None` for an engine without one.
@@ -65,7 +84,12 @@ macro_rules! ask {
     ($link:expr, $request:expr, $response:pat => $value:expr) => {
         match $link.ask($request)? {
             $response => $value,
-            _ => return Err(Error::damaged(&$link.dir().path, "its owner gave a wrong answer")),
+            _ => {
+                return Err(Error::damaged(
+                    &$link.dir().path,
+                    "the process that holds it gave a wrong answer; restart that process",
+                ))
+            }
         }
     };
 }
@@ -214,7 +238,7 @@ impl ErrorTable {
 
     /// Makes waiting rows due now, durably, and returns how many there were. One that is
     /// [behind](Row::behind) another stays there.
-    pub fn hasten(&self, ids: impl IntoIterator<Item = RowId>) -> Result<u64> {
+    pub fn retry(&self, ids: impl IntoIterator<Item = RowId>) -> Result<u64> {
         self.amend(None, ids.into_iter().map(|id| (id, Change::Hasten {})))
     }
 
@@ -224,7 +248,8 @@ impl ErrorTable {
     }
 
     /// Makes those of these rows that are waiting open, which frees their keys. Returns how many.
-    pub fn give_up(&self, ids: impl IntoIterator<Item = RowId>) -> Result<u64> {
+    #[doc(hidden)]
+    pub fn unpark(&self, ids: impl IntoIterator<Item = RowId>) -> Result<u64> {
         self.amend(None, ids.into_iter().map(|id| (id, Change::GiveUp {})))
     }
 

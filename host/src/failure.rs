@@ -20,6 +20,23 @@ pub(crate) const MAX_MESSAGE: usize = 4096;
 ///
 /// So that a row's size is bounded, the message is cut at 4 KiB, each value at 1 KiB and each name
 /// at 256 bytes, and the first 2,048 columns and 64 attributes are kept.
+///
+/// ```
+/// use remand::{Attempts, Class, Engine, Failure, Filter, Origin};
+///
+/// # let (scratch, mut config) = (tempfile::tempdir()?, remand::Config::default());
+/// # config.store.path = scratch.path().join("errors");
+/// let failure = Failure::new(Class::Data, "cast.invalid", "amount is not a number")
+///     .payload("7,anvil,n/a")
+///     .column("amount", "n/a")
+///     .origin(Origin::line("orders.csv", 8));
+///
+/// let engine = Engine::open(config)?;
+/// let _recorded = engine.table("orders")?.handle(&failure, &mut Attempts::new())?;
+/// let row = engine.errors().rows(&Filter::new()).next().expect("it is recorded")?;
+/// assert_eq!((row.source.as_deref(), row.line), (Some("orders.csv"), Some(8)));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Failure<'a> {

@@ -79,7 +79,7 @@ const fn quoting(name: &'static str, reader: Reader) -> Field {
 ///     Field::all().iter().map(|field| field.text(row).unwrap_or_default().into()).collect()
 /// }
 ///
-/// assert_eq!(Field::named("table").map(Field::sql_name), Some("table_name"));
+/// assert_eq!(Field::named("table").map(Field::name), Some("table"));
 /// ```
 #[derive(Clone, Copy)]
 pub struct Field {
@@ -158,6 +158,7 @@ fn headers(row: &Row) -> Vec<ShownHeader<'_>> {
 
 impl Field {
     /// What [`sql_text`](Self::sql_text) shows for NUL: `␀`.
+    #[doc(hidden)]
     pub const NUL_SYMBOL: &str = "\u{2400}";
 
     /// Every field, in the order of a row's JSON.
@@ -176,6 +177,7 @@ impl Field {
     }
 
     /// Its name as a column in SQL, where `table` is a reserved word.
+    #[doc(hidden)]
     pub fn sql_name(self) -> &'static str {
         if self.name == "table" { "table_name" } else { self.name }
     }
@@ -194,6 +196,7 @@ impl Field {
     }
 
     /// Whether the record's own data can get into it.
+    #[doc(hidden)]
     pub fn may_quote_record(self) -> bool {
         self.may_quote_record
     }
@@ -217,6 +220,7 @@ impl Field {
 
     /// [`text`](Self::text) for PostgreSQL and its clients, whose text cannot hold NUL. Each is shown
     /// as `␀`, and a `_base64` field then has the exact bytes.
+    #[doc(hidden)]
     pub fn sql_text(self, row: &Row) -> Option<Cow<'_, str>> {
         if let Base64(read) = self.reader
             && let Some(bytes) = read(row).filter(|bytes| bytes.contains(&0))

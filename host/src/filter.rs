@@ -10,6 +10,21 @@ use crate::{Fingerprint, RowId, Status};
 ///
 /// Every condition but [`source`](Self::source) and [`containing`](Self::containing) is answered from
 /// an index.
+///
+/// ```
+/// use remand::Filter;
+///
+/// # let (scratch, mut config) = (tempfile::tempdir()?, remand::Config::default());
+/// # config.store.path = scratch.path().join("errors");
+/// # let engine = remand::Engine::open(config.clone())?;
+/// # let failure = remand::Failure::new(remand::Class::Data, "cast.invalid", "not a number");
+/// # let failure = failure.payload("7,n/a").column("amount", "n/a");
+/// # let _ = engine.table("orders")?.handle(&failure, &mut remand::Attempts::new())?;
+/// let casts = Filter::new().table("orders").code("cast.*");
+/// assert_eq!(engine.errors().rows(&casts.clone().search("N/A")).count(), 1);
+/// assert_eq!(engine.errors().rows(&casts.column("day")).count(), 0);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct Filter {
@@ -61,7 +76,7 @@ impl Filter {
     }
 
     /// Rows whose payload, correction, key or message holds this text, with A to Z in either case.
-    pub fn containing(mut self, text: &str) -> Filter {
+    pub fn search(mut self, text: &str) -> Filter {
         self.query.texts.push(text.to_ascii_lowercase());
         self
     }

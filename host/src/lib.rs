@@ -41,6 +41,9 @@
 //! | lay rows out as a table | [`Field`] |
 //! | keep small values of your own in the store | [`Shelf`] |
 //! | try a policy with no store | [`Policy`] |
+//!
+//! All that this documentation shows works in every later release. Items that it hides are for
+//! Remand's own executors, and may change.
 
 mod attempts;
 mod batch;

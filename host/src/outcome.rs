@@ -10,6 +10,22 @@ use crate::RowId;
 /// What became of a failure.
 ///
 /// It has these four variants for ever, so match them all: a wildcard arm would lose records.
+///
+/// ```
+/// use remand::{Attempts, Class, Engine, Failure, Outcome};
+///
+/// # let (scratch, mut config) = (tempfile::tempdir()?, remand::Config::default());
+/// # config.store.path = scratch.path().join("errors");
+/// let orders = Engine::open(config)?.table("orders")?;
+/// let failure = Failure::new(Class::Fatal, "sink.missing", "there is no such table");
+/// let next_step = match orders.handle(&failure, &mut Attempts::new())? {
+///     Outcome::Dropped | Outcome::Recorded(_) => "go on with the next record",
+///     Outcome::Retry(_) => "wait, and try this one again",
+///     Outcome::Escalated(_) => "stop the job",
+/// };
+/// assert_eq!(next_step, "stop the job");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use = "a retry or an escalation that is ignored loses the record"]
 pub enum Outcome {

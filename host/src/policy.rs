@@ -32,6 +32,16 @@ const BUILT_IN: [(&str, &[u8]); 4] = [
 const CANDIDATE: &str = "candidate";
 
 /// A policy in its sandbox, with no store behind it: for testing one, or trying it on history.
+///
+/// ```
+/// use remand::{Class, Config, Context, DecisionKind, Failure, Policy};
+///
+/// let policy = Policy::candidate(&Config::default(), "orders", "builtin:drop", None)?;
+/// let failure = Failure::new(Class::Data, "cast.invalid", "not a number").payload("7,n/a");
+/// let trial = policy.trial(&failure, &Context::new("orders"));
+/// assert_eq!(trial.decision?.kind(), DecisionKind::Drop);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Policy {
     pub(crate) loaded: Arc<Loaded>,
     pub(crate) pool: Pool,
@@ -61,6 +71,7 @@ pub struct Trial {
 impl Trial {
     /// What the decision does, in a few words. The reason and any values are left out, so that
     /// decisions with the same effect read the same.
+    #[doc(hidden)]
     pub fn effect(&self) -> String {
         effect(&self.decision)
     }

@@ -36,12 +36,14 @@ pub struct FieldChange {
 
 impl FieldChange {
     /// A change of `field`.
+    #[doc(hidden)]
     pub fn new(field: &str, before: Option<&str>, after: Option<&str>) -> FieldChange {
         let kept = |value: Option<&str>| value.map(|it| cut_str(it, MAX_VALUE).to_owned());
         FieldChange { field: field.to_owned(), before: kept(before), after: kept(after) }
     }
 
     /// What `decision` does to the record of `failure`.
+    #[doc(hidden)]
     pub fn all(failure: &Failure<'_>, decision: &Decision) -> Vec<FieldChange> {
         let before =
             |field| failure.columns.iter().find(|it| it.name == field).map(|it| &*it.value);

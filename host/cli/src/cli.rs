@@ -66,6 +66,9 @@ enum Command {
     )]
     Reload,
     Sql(sql::Sql),
+    /// Print the config's JSON Schema, for an editor
+    #[command(after_help = "Example:\n  remand schema > remand.schema.json")]
+    Schema,
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(remand completions bash)")]
     Completions {
@@ -91,6 +94,7 @@ impl Cli {
             Command::Status { runs } => status::status(context, out, runs),
             Command::Reload => status::reload(context, out),
             Command::Sql(command) => command.run(context),
+            Command::Schema => out.json(&remand_service::config_schema()),
             Command::Completions { shell } => {
                 // The generator panics if its output fails.
                 let mut script = Vec::new();

@@ -84,8 +84,3 @@ pub(crate) fn shell_word(word: &str) -> String {
         !word.is_empty() && word.chars().all(|it| it.is_alphanumeric() || "_-./".contains(it));
     if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
-
-/// Such as `1 row` and `2 rows`.
-pub(crate) fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}

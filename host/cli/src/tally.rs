@@ -7,14 +7,13 @@ use remand_service::{
     Unknown,
 };
 use remand_terminal::command::Result;
-use remand_terminal::{shortened, tell};
+use remand_terminal::{counted, shortened, tell};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::output::{Output, counted, shell_word};
+use crate::output::{Output, shell_word};
 
 const TOP_CAUSES: usize = 5;
-const OUTDATED: &str = "error rows dismissed, as later records of their keys were written";
 
 pub(crate) fn report_tally(
     context: &Context,
@@ -40,15 +39,18 @@ pub(crate) fn report_tally(
         earlier,
     } = tally.counts;
     let others = [
-        (undone, "undone, as their file failed"),
-        (retried, "retried"),
-        (repaired, "repaired"),
-        (blank, "blank, not counted"),
-        (outdated, OUTDATED),
-        (tally.evicted, "error rows evicted for store.max_size"),
+        (undone, format!("{undone} undone, as the file failed")),
+        (retried, format!("{retried} retried")),
+        (repaired, format!("{repaired} repaired")),
+        (blank, format!("{blank} blank, not counted")),
+        (outdated, outdated_rows(outdated)),
+        (
+            tally.evicted,
+            format!("{} evicted for store.max_size", counted(tally.evicted, "error row")),
+        ),
     ];
     let others = others.iter().filter(|(count, _)| *count > 0);
-    let others: String = others.map(|(count, what)| format!("; {count} {what}")).collect();
+    let others: String = others.map(|(_, text)| format!("; {text}")).collect();
     let and_waiting = if_waiting(waiting);
     let dry = if is_dry { " (dry run)" } else { "" };
     out.line(format_args!(
@@ -96,7 +98,9 @@ fn report_files(out: &mut Output, files: &[FileResult]) -> Result {
                 let cause = error.strip_prefix(&format!("{file}: ")).unwrap_or(error);
                 out.line(format_args!("  {file}: failed with {written} written: {cause}"))
             }
-            (FileOutcome::Repeat, _) => out.line(format_args!("  {file}: passed over as a repeat")),
+            (FileOutcome::Repeat, _) => {
+                out.line(format_args!("  {file}: skipped, as its bytes are loaded already"))
+            }
             (FileOutcome::NotReached, _) => out.line(format_args!("  {file}: not reached")),
             _ => out.line(format_args!(
                 "  {file}: {read} read, {written} written, {recorded} recorded, {dropped} dropped"
@@ -147,20 +151,20 @@ pub(crate) fn report_replay(
     for (why, count) in &report.skipped_because {
         tell(format_args!("note: {count} skipped: {why}"));
     }
+    let Replayed { sent_before, outdated, replaced, .. } = *report;
+    let not_sent = format!(
+        "{} not sent, as an earlier load or replay has sent the same record",
+        counted(sent_before, "open row")
+    );
     let replaces = format!(
-        "resolved rows {} a row with their key, which may be newer; --keep-existing skips such rows",
+        "{} {} a row with the same key, which may be newer; --keep-existing skips such rows",
+        counted(replaced, "resolved row"),
         if is_dry { "would replace" } else { "replaced" }
     );
-    let notes = [
-        (
-            report.sent_before,
-            "open rows are not sent, as an earlier load or replay has sent their records",
-        ),
-        (report.outdated, OUTDATED),
-        (report.replaced, &replaces),
-    ];
-    for (count, what) in notes.iter().filter(|(count, _)| *count > 0) {
-        tell(format_args!("note: {count} {what}"));
+    let notes =
+        [(sent_before, not_sent), (outdated, outdated_rows(outdated)), (replaced, replaces)];
+    for (_, text) in notes.iter().filter(|(count, _)| *count > 0) {
+        tell(format_args!("note: {text}"));
     }
     reported
 }
@@ -169,7 +173,14 @@ pub(crate) fn report_asked(out: &mut Output, id: &str, plan: &Plan) -> Result {
     let rows = counted(plan.rows(), "row");
     out.report(
         &json!({ "asked": plan.rows(), "id": id }),
-        format_args!("The workers are asked to see to {rows}; `remand errors history --fleet` shows how far they are."),
+        format_args!("Asked the workers to act on {rows}. Follow their progress with: remand errors history --fleet"),
+    )
+}
+
+fn outdated_rows(rows: u64) -> String {
+    format!(
+        "{} dismissed, as a later record of the same key was written",
+        counted(rows, "error row")
     )
 }
 

@@ -33,7 +33,7 @@ pub enum Error {
     Unreadable(String),
 
     /// The sink failed while it held all of a file so far in one transaction.
-    #[error("the sink failed in mid-file, and has none of that file; load it again")]
+    #[error("the sink failed in the middle of a file, and has none of that file; load it again")]
     Undone,
 
     /// A file or a service failed.

@@ -19,6 +19,7 @@ mod init;
 mod pipeline;
 mod replay;
 mod run;
+mod schema;
 mod section;
 mod selection;
 mod url;
@@ -37,4 +38,5 @@ pub use replay::{
     send_due,
 };
 pub use run::{Loaded, consume, load};
+pub use schema::config_schema;
 pub use selection::{Moment, Selection};

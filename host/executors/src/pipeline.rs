@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use remand::{Config, Engine, Row, Setting, Size};
 use remand_formats::{Messages, Settings};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::{self, DeserializeOwned, IgnoredAny};
 use serde_aux::serde_introspection::serde_introspect;
@@ -28,15 +29,23 @@ pub struct Pipeline {
 }
 
 /// The keys of a section that are not its format's.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(crate) struct Ends {
+    /// The size past which a record fails; 1 MiB by default.
     max_record: Option<Size>,
+    /// How many records go in one commit.
     batch_size: Option<usize>,
+    /// The columns by which parked records keep their order; the sink's `key` by default.
     order_key: Option<Vec<String>>,
+    #[schemars(skip)]
     format: Option<String>,
+    /// The Schema Registry of a Kafka source.
     schema_registry: Option<RegistrySettings>,
+    /// Where the good records go.
     sink: Option<AnySink>,
+    /// The stream that `remand consume` reads.
     source: Option<AnyStream>,
+    /// A dead-letter topic that also gets each recorded row.
     dead_letters: Option<AnyDeadLetters>,
 }
 
@@ -129,7 +138,12 @@ impl Pipeline {
             );
         }
         let column = |name: &String| {
-            let problem = || ("order_key".into(), format!("`{name}` is not among the columns"));
+            let problem = || {
+                (
+                    "order_key".into(),
+                    format!("`{name}` is not among the columns; declare it, or name another"),
+                )
+            };
             format.columns.iter().position(|column| column.name == *name).ok_or_else(problem)
         };
         let section = Section {
@@ -187,8 +201,9 @@ impl Pipeline {
 
     /// The statement that creates the table of its sink.
     pub fn create_table(&self) -> Result<String> {
-        let other =
-            || self.section.error("sink", "is no PostgreSQL table, so there is none to create");
+        let other = || {
+            self.section.error("sink", "is no PostgreSQL table, so there is none to create; give the sink type = \"postgres\"")
+        };
         self.sink.create_table(&self.section)?.ok_or_else(other)
     }
 

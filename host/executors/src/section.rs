@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use remand::{Config, Engine, ErrorTable};
 use remand_formats::{Decoder, Layout, Messages, Settings, Source};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -29,7 +30,7 @@ pub(crate) struct Section {
 }
 
 /// The `schema_registry` of a section.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RegistrySettings {
     pub(crate) url_env: UrlVariable,

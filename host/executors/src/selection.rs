@@ -25,7 +25,7 @@ pub struct Selection {
     pub column: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
-    /// As [`Filter::containing`].
+    /// As [`Filter::search`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub search: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,7 +49,7 @@ impl Selection {
         let filter = self.cause.into_iter().fold(filter, Filter::cause);
         let filter = self.column.iter().fold(filter, Filter::column);
         let filter = self.source.iter().fold(filter, Filter::source);
-        let filter = self.search.as_deref().into_iter().fold(filter, Filter::containing);
+        let filter = self.search.as_deref().into_iter().fold(filter, Filter::search);
         let filter = self.since.iter().map(|it| it.0).fold(filter, Filter::since);
         let filter = self.until.iter().map(|it| it.0).fold(filter, Filter::until);
         match (self.first, self.last) {

@@ -1,13 +1,15 @@
 //! Where a service's URL comes from.
 
 use remand::Config;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::error::Result;
 
 /// The name of the environment variable that holds a URL, which keeps passwords out of the config.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub(crate) struct UrlVariable(pub(crate) String);
 
 impl TryFrom<String> for UrlVariable {

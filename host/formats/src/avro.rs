@@ -48,7 +48,7 @@ impl AvroSchema {
                 .map_err(|cause| cause.to_string())?,
         };
         if !datum.is_empty() {
-            return Err(format!("{} bytes are left after its end", datum.len()));
+            return Err(format!("it goes on past its end (extra bytes: {})", datum.len()));
         }
         let mut json = String::new();
         self.write(value, &self.written, &mut json)?;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::num::NonZero;
 
 use jiff::tz::TimeZone;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 
@@ -14,18 +15,22 @@ use crate::pointer::steps;
 pub(crate) const UNSCALED: &str = "unscaled";
 
 /// One of a table's `columns`.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Column {
     /// Its name in rows.
     pub name: String,
+    /// Its name in the input, or a list of names, of which the first that is there counts.
     #[serde(default, deserialize_with = "one_or_several")]
+    #[schemars(schema_with = "schema_of_one_or_several")]
     pub(crate) from: Vec<String>,
-    /// Which it is of a header's fields of that name.
+    /// Which it is of a header's fields of that name, from 1.
     pub(crate) occurrence: Option<NonZero<usize>>,
-    /// JSON Pointers, which come after `from`.
+    /// A JSON Pointer to its value, or a list of them. They are tried after `from`.
     #[serde(default, rename = "path", deserialize_with = "one_or_several")]
+    #[schemars(schema_with = "schema_of_one_or_several")]
     pub(crate) paths: Vec<String>,
+    /// What it holds in place of a value from the record.
     pub(crate) fill: Option<Fill>,
     /// What its values are cast to.
     #[serde(rename = "type")]
@@ -36,21 +41,28 @@ pub struct Column {
     /// Whether a header may lack it.
     #[serde(default)]
     pub(crate) optional: bool,
-    /// In place of the table's.
+    /// The values that mean null, in place of the table's.
     pub(crate) null: Option<Vec<String>>,
+    /// Drops a timestamp's finer digits.
     pub(crate) cut_to: Option<CutTo>,
+    /// Such as "%d/%m/%Y" or "epoch_ms", or a list of formats.
     #[serde(default, rename = "format", deserialize_with = "one_or_several")]
+    #[schemars(schema_with = "schema_of_one_or_several")]
     pub(crate) formats: Vec<String>,
     /// The first of the hundred years that `%y` stands for.
     pub(crate) first_year: Option<i16>,
+    /// The zone of times that have no offset, such as "Europe/Oslo".
     pub(crate) timezone: Option<Zone>,
+    /// "." or ",".
     pub(crate) decimal_separator: Option<char>,
+    /// What stands between groups of three digits.
     pub(crate) thousands_separator: Option<char>,
 }
 
 /// What a column holds that is not read from the record.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(with = "String", extend("enum" = ["source", "line", "offset", "partition", "load_time"]))]
 pub(crate) enum Fill {
     Source,
     #[serde(alias = "offset")]
@@ -59,14 +71,15 @@ pub(crate) enum Fill {
     LoadTime,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum CutTo {
     Microseconds,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub(crate) struct Zone(pub(crate) TimeZone);
 
 impl TryFrom<String> for Zone {
@@ -150,11 +163,11 @@ impl Column {
         } else if self.optional && self.required {
             "it is both optional, so that a file may lack it, and required to have a value; leave one out"
         } else if self.cut_to.is_some() && !is_time {
-            "cut_to is for timestamp and timestamptz"
+            "cut_to is for timestamp and timestamptz; leave it out"
         } else if !is_time && (has_time_format || self.first_year.is_some()) {
             "format and first_year are for date, timestamp and timestamptz; a decimal's format may be \"unscaled\" or \"text\""
         } else if self.timezone.is_some() && self.kind != ColumnType::TimestampTz {
-            "timezone is for timestamptz"
+            "timezone is for timestamptz; leave it out, or change the type"
         } else if self.first_year.is_some_and(|year| !(1..=9900).contains(&year)) {
             "first_year must be from 1 to 9900"
         } else if !matches!(decimal, '.' | ',') {
@@ -167,6 +180,10 @@ impl Column {
         };
         Err(problem.to_owned())
     }
+}
+
+fn schema_of_one_or_several(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": ["string", "array"], "items": { "type": "string" } })
 }
 
 fn one_or_several<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {

@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 const MAX_PRECISION: u32 = 1000;
 
-/// A column's `type`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+/// A column's `type`, such as `bigint`, `text(20)` or `decimal(10,2)`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String", extend("examples" = PLAIN_TYPES.map(|(name, _)| name)))]
 #[allow(missing_docs, reason = "the names are those of the config")]
 pub enum ColumnType {
     Text { max_chars: Option<u32> },

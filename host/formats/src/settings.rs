@@ -5,40 +5,57 @@ use std::num::NonZero;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use encoding_rs::Encoding;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::cast::{Unkept, check_format};
 use crate::column::Column;
 
 /// How a table's records are read. What is not set is detected in each file.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Settings {
+    /// By default, it is told from the file's name.
     pub(crate) format: Option<Format>,
+    /// Whether a header names the columns, as by default. If not, they go by position.
     pub(crate) header: bool,
-    /// All but the first are passed over.
+    /// How many rows the header has. The first holds the names.
     pub(crate) header_rows: NonZero<usize>,
+    /// How many lines stand above the header.
     pub(crate) skip_rows: Option<u64>,
+    /// The values that mean null; `[""]` by default.
     pub(crate) null: Vec<String>,
     /// Whether a null word is null in quotes too.
     pub(crate) quoted_null: bool,
+    /// One ASCII character, or "tab".
     pub(crate) delimiter: Option<Delimiter>,
+    /// The quote character, or "" for a file that does not quote.
     pub(crate) quote: Quote,
+    /// The character that makes the next one plain, as a backslash does in MySQL's exports.
     pub(crate) escape: Quote,
+    /// Whether each line ends with a delimiter.
     pub(crate) trailing_delimiter: Option<bool>,
+    /// `lf` includes CRLF.
     pub(crate) line_ending: Option<LineEnding>,
+    /// Such as "windows-1252"; UTF-8 by default.
     pub(crate) encoding: Option<Charset>,
+    /// By default, gzip is told from the file's first bytes.
     pub(crate) compression: Option<Compression>,
+    /// Which values lose the spaces around them.
     pub(crate) trim: Option<Trim>,
-    /// Whether a [blank](crate::Record::is_blank) record is passed over.
+    /// Whether blank lines and rows of only delimiters are passed over, as by default.
     pub skip_blank_rows: bool,
+    /// With `false`, an unknown column stops the load, and an unknown key fails its record.
     pub(crate) ignore_extra_columns: bool,
     /// Names and JSON Pointers that are known, and not loaded.
     pub(crate) ignore_columns: Vec<String>,
+    /// "." or ",", for each column that sets none.
     pub(crate) decimal_separator: Option<char>,
+    /// For each column that sets none.
     pub(crate) thousands_separator: Option<char>,
-    /// In the order of a row's values.
+    /// The table's columns, in the order in which they are written.
     pub columns: Vec<Column>,
+    /// Makes each record a change event.
     pub(crate) envelope: Option<ChangeFormat>,
     /// What its records are, beside those of files.
     #[serde(skip)]
@@ -90,7 +107,7 @@ pub struct Changes {
     pub keeps_absent: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum ChangeFormat {
     Debezium,
@@ -139,9 +156,9 @@ impl Settings {
         } else if self.messages != Messages::Opaque && self.columns.is_empty() {
             return wrong("columns", "declare at least one column");
         } else if self.has_change_events() && self.format == Some(Format::Csv) {
-            return wrong("envelope", "change events are JSON or Avro");
+            return wrong("envelope", "change events are JSON or Avro; change the format");
         } else if self.delimiter.is_some_and(|it| Some(it.0) == self.quote.0) {
-            return wrong("delimiter", "is also the quote");
+            return wrong("delimiter", "is also the quote; change one of the two");
         } else if self
             .escape
             .0
@@ -156,13 +173,19 @@ impl Settings {
         } else if !self.columns.is_empty() && self.fields() == 0 {
             return wrong("columns", "declare at least one column without fill");
         } else if has_messages && self.format == Some(Format::Csv) {
-            return wrong("format", "a stream's messages are JSON");
+            return wrong("format", "a stream's messages are JSON; leave the format out");
         }
         let mut names = HashSet::new();
         for (index, column) in self.columns.iter_mut().enumerate() {
             let key = format!("columns[{index}]");
             if !names.insert(column.name.clone()) {
-                return wrong(&key, &format!("`{}` is declared twice", column.name));
+                return wrong(
+                    &key,
+                    &format!(
+                        "`{}` is declared twice; remove one, or give it another name",
+                        column.name
+                    ),
+                );
             }
             if !column.paths.is_empty() && self.format == Some(Format::Csv) {
                 return wrong(&key, "path is for JSON; a header's name goes in from");
@@ -219,8 +242,9 @@ impl Settings {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(with = "String", extend("enum" = ["csv", "jsonl", "avro"]))]
 pub(crate) enum Format {
     Csv,
     /// Avro has become JSON by the time that it is decoded.
@@ -228,8 +252,9 @@ pub(crate) enum Format {
     Jsonl,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(with = "String", extend("enum" = ["lf", "crlf", "cr"]))]
 pub(crate) enum LineEnding {
     /// LF or CRLF; a CR alone is data.
     #[serde(alias = "crlf")]
@@ -238,7 +263,7 @@ pub(crate) enum LineEnding {
     Cr,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Compression {
     None,
@@ -246,7 +271,7 @@ pub(crate) enum Compression {
 }
 
 /// Which values lose the spaces around them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Trim {
     None,
@@ -257,8 +282,9 @@ pub(crate) enum Trim {
     All,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub(crate) struct Delimiter(pub(crate) u8);
 
 impl TryFrom<String> for Delimiter {
@@ -273,8 +299,9 @@ impl TryFrom<String> for Delimiter {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub(crate) struct Quote(pub(crate) Option<u8>);
 
 impl TryFrom<String> for Quote {
@@ -289,8 +316,9 @@ impl TryFrom<String> for Quote {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub(crate) struct Charset(pub(crate) &'static Encoding);
 
 impl TryFrom<String> for Charset {

@@ -86,7 +86,7 @@ pub(crate) fn filter(conditions: &Bound<'_, PyDict>) -> PyResult<Filter> {
             "column" => filter.column(text()?),
             "cause" => filter.cause(parse(name, text()?)?),
             "source" => filter.source(text()?),
-            "containing" => filter.containing(text()?),
+            "search" => filter.search(text()?),
             "id" => parse(name, text()?).map(|id| filter.ids(id, id))?,
             "since" => filter.since(time()?),
             "until" => filter.until(time()?),
@@ -95,7 +95,7 @@ pub(crate) fn filter(conditions: &Bound<'_, PyDict>) -> PyResult<Filter> {
             _ => {
                 return Err(PyTypeError::new_err(format!(
                     "rows cannot be chosen by {name:?}; there are table, status, code, column, \
-                     cause, source, containing, id, since, until and newest_first"
+                     cause, source, search, id, since, until and newest_first"
                 )));
             }
         })

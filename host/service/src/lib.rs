@@ -26,7 +26,7 @@ mod writers;
 pub use remand_executors::{
     Broker, Correction, Counts, Earlier, FileOutcome, FileResult, Fix, IfLoaded, LoadOptions,
     Moment, NewTable, Op, PostgresTable, RecordField, ReplayOptions, Replayed, Selection, Stream,
-    Totals, Unknown, Watcher,
+    Totals, Unknown, Watcher, config_schema,
 };
 
 pub use actions::{Action, Carried, Deed, Outcome, Plan, Resend, current_user};

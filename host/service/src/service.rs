@@ -103,8 +103,12 @@ impl Service {
         if fleet.is_none() {
             *fleet = Fleet::new(&self.config, None)?;
         }
-        let unset =
-            |_| self.config.error("store.forward", "is not set, so there is no fleet's table");
+        let unset = |_| {
+            self.config.error(
+                "store.forward",
+                "is not set, so there is no fleet's table; give it a url_env, or leave --fleet out",
+            )
+        };
         Ok(MutexGuard::try_map(fleet, Option::as_mut).map_err(unset)?)
     }
 }

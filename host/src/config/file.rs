@@ -73,7 +73,9 @@ impl ConfigFile {
         let mut bytes = Vec::new();
         File::open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
         if bytes.len() as u64 > MAX_FILE {
-            return Err(io::Error::other("it is larger than 16 MiB"));
+            return Err(io::Error::other(
+                "it is larger than 16 MiB; use patterns for tables that are alike",
+            ));
         }
         let text =
             decode(&bytes).ok_or_else(|| io::Error::other("it is not UTF-8; save it as UTF-8"))?;

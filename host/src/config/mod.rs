@@ -64,6 +64,7 @@ impl From<TopLevel> for Config {
 
 /// Where the error table is, and how large it may grow.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(feature = "unstable-schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct StoreConfig {
@@ -76,6 +77,7 @@ pub struct StoreConfig {
     pub max_size: Size,
     /// Rows older than this are removed. By default they stay.
     #[serde(deserialize_with = "units::duration")]
+    #[cfg_attr(feature = "unstable-schema", schemars(with = "Option<String>"))]
     pub max_age: Option<Duration>,
     /// What happens at `max_size`.
     pub when_full: WhenFull,
@@ -99,6 +101,7 @@ impl Default for StoreConfig {
 
 /// What a writer does when its rows reach `max_size`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "unstable-schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum WhenFull {
@@ -109,8 +112,9 @@ pub enum WhenFull {
     Evict,
 }
 
-/// One section of table settings. What is `None` comes from a less specific section.
+/// One section of table settings. A key that is not set comes from a less specific section.
 #[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "unstable-schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct TableConfig {
@@ -144,6 +148,7 @@ pub struct TableConfig {
 
 /// What follows a policy's fault. The record is kept either way.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "unstable-schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum OnPolicyFault {
@@ -156,6 +161,7 @@ pub enum OnPolicyFault {
 
 /// How long an instance of a policy lives. None is ever shared between tables or used after a fault.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "unstable-schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Isolation {
@@ -169,6 +175,7 @@ pub enum Isolation {
 /// How many records a table may drop or record. The one that passes a limit is recorded and
 /// escalates. By default there is no limit.
 #[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "unstable-schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct BudgetConfig {
@@ -180,12 +187,14 @@ pub struct BudgetConfig {
     pub warm_up: Option<u64>,
     /// Counts only this much of the past, for jobs that never end.
     #[serde(deserialize_with = "units::duration")]
+    #[cfg_attr(feature = "unstable-schema", schemars(with = "Option<String>"))]
     pub window: Option<Duration>,
 }
 
 /// The host's caps on retries. When one is reached, a `data` failure is recorded and a `transient`
 /// one escalates.
 #[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "unstable-schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct RetryConfig {
@@ -193,16 +202,18 @@ pub struct RetryConfig {
     pub max_attempts: Option<u32>,
     /// The longest single delay; 30 s by default. A longer one is shortened.
     #[serde(deserialize_with = "units::duration")]
+    #[cfg_attr(feature = "unstable-schema", schemars(with = "Option<String>"))]
     pub max_delay: Option<Duration>,
     /// The time from a record's first failure to its last attempt; 5 minutes by default.
     #[serde(deserialize_with = "units::duration")]
+    #[cfg_attr(feature = "unstable-schema", schemars(with = "Option<String>"))]
     pub max_elapsed: Option<Duration>,
     /// How many retries the whole table may make at once; 10,000 by default.
     pub burst: Option<u32>,
     /// How many of those come back each second; 1,000 by default.
     pub per_second: Option<f64>,
-    /// Whether a record waits for its retry in the error table, while the job goes on. Only
-    /// [`Parking`](crate::Parking) heeds it.
+    /// Whether a record waits for its retry in the error table, while the job goes on. In the
+    /// library, only [`Parking`](crate::Parking) heeds it.
     pub park: Option<bool>,
     /// How many of the table's rows may wait in one writer; 2 million by default.
     pub max_waiting: Option<u64>,
@@ -212,6 +223,7 @@ pub struct RetryConfig {
 
 /// The limits of the sandbox.
 #[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "unstable-schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct LimitsConfig {

@@ -155,7 +155,7 @@ impl fmt::Display for Override {
             Override::Fault => write!(f, "the policy faulted"),
             Override::EditsNotAccepted => write!(f, "the executor cannot apply the retry's edits"),
             Override::MaxAttempts(attempts) => {
-                write!(f, "retries ran out after {attempts} attempts (retry.max_attempts)")
+                write!(f, "retries ran out at attempt {attempts} (retry.max_attempts)")
             }
             Override::MaxElapsed(time) => {
                 let time = humantime::format_duration(*time);
@@ -165,7 +165,10 @@ impl fmt::Display for Override {
                 write!(f, "the table's retries ran out (retry.burst and retry.per_second)")
             }
             Override::MaxErrors(max) => {
-                write!(f, "over budget: more than {max} records failed (budget.max_errors)")
+                write!(
+                    f,
+                    "over budget: more records failed than the {max} allowed (budget.max_errors)"
+                )
             }
             Override::MaxRatio { spent: Spent { errors, records }, max } => write!(
                 f,

@@ -125,6 +125,22 @@ pub struct Column {
 /// One failed record in the error table. It serializes as `remand errors list --json` prints it,
 /// and [`Field`](crate::Field) reads the same fields by name. Read back from that JSON, it lacks
 /// only what a waiting row needs to go on, and the time and counts of its [`context`](Self::context).
+///
+/// ```
+/// use remand::{Filter, Status};
+///
+/// # let (scratch, mut config) = (tempfile::tempdir()?, remand::Config::default());
+/// # config.store.path = scratch.path().join("errors");
+/// # let engine = remand::Engine::open(config.clone())?;
+/// # let failure = remand::Failure::new(remand::Class::Data, "cast.invalid", "not a number");
+/// # let failure = failure.payload("7,n/a").column("amount", "n/a");
+/// # let _ = engine.table("orders")?.handle(&failure, &mut remand::Attempts::new())?;
+/// let row = engine.errors().rows(&Filter::new()).next().expect("one is recorded")?;
+/// assert_eq!((row.code.as_str(), row.status), ("cast.invalid", Status::Open));
+/// assert_eq!(row.whole_payload(), Some(&b"7,n/a"[..]));
+/// assert_eq!(serde_json::to_value(&row)?["columns"][0]["name"], "amount");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Row {

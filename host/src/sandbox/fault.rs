@@ -6,6 +6,9 @@ use wasmtime::{OutOfMemory, Trap};
 
 use crate::Error;
 
+/// How the panics of the standard library and of jiff begin.
+const ASKS_FOR_THE_TIME: [&str; 2] = ["time not implemented", "getting the current time"];
+
 /// A policy broke instead of deciding. The record is kept all the same.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Fault {
@@ -74,7 +77,11 @@ impl Fault {
     }
 
     pub(super) fn panic(text: String, place: &str) -> Fault {
-        Fault { quote: text, ..Fault::new(FaultKind::Panic, format_args!("at {place}")) }
+        let advice = match ASKS_FOR_THE_TIME.iter().any(|words| text.starts_with(words)) {
+            true => " (a policy has no clock; use `Failure::elapsed`, or a time from the record)",
+            false => "",
+        };
+        Fault { quote: text, ..Fault::new(FaultKind::Panic, format_args!("at {place}{advice}")) }
     }
 
     pub(crate) fn of_host(cause: impl fmt::Display) -> Fault {

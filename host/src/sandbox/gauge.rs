@@ -32,7 +32,7 @@ fn measure(program: &Program, input: &Input<'_>) -> Option<String> {
                 "{first}, but only {again} when asked again; move work that is done once, such as \
                  forcing a LazyLock, to `Policy::prepare`"
             ),
-            _ => first.to_string(),
+            _ => format!("{first}; raise the limit, or move work to `Policy::prepare`"),
         },
     };
     Some(format!(" ({limit}); the first decision to do so needed {needed}"))

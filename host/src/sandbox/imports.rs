@@ -83,7 +83,7 @@ impl ResourceLimiter for Host {
             return Ok(true);
         }
         let (wanted, max) = (Size::from(wanted as u64), Size::from(self.max_memory as u64));
-        let detail = format!("it asked for {wanted}, past limits.memory ({max})");
+        let detail = format!("it asked for {wanted}, past limits.memory ({max}); raise that limit");
         Err(Fault::new(FaultKind::Memory, detail).into())
     }
 

@@ -185,7 +185,9 @@ impl Instance {
 
 fn in_setup(fault: Fault) -> Fault {
     match fault.kind() {
-        FaultKind::Fuel => Fault::new(FaultKind::Fuel, "it ran past limits.setup_fuel"),
+        FaultKind::Fuel => {
+            Fault::new(FaultKind::Fuel, "it ran past limits.setup_fuel; raise that limit")
+        }
         _ => fault,
     }
 }

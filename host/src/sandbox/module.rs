@@ -16,6 +16,12 @@ use super::imports::Host;
 /// The modules that are in use, by hash, so that each is compiled once.
 static COMPILED: Mutex<BTreeMap<[u8; 32], Weak<Module>>> = Mutex::new(BTreeMap::new());
 
+const NEEDS_JAVASCRIPT: &str = "calls JavaScript through wasm-bindgen, which a policy cannot do. \
+    Turn off the feature that brings it in. For chrono, that is `wasmbind`: write \
+    `default-features = false, features = [\"std\"]`. For jiff and uuid it is `js`, and for \
+    getrandom `wasm_js`. To find any other, run `cargo tree --target wasm32-unknown-unknown \
+    --edges features --invert wasm-bindgen`";
+
 pub(crate) struct Module {
     pub(crate) sha256: [u8; 32],
     pub(super) linked: InstancePre<Host>,
@@ -108,15 +114,19 @@ fn check_version(module: &wasmtime::Module) -> Result<(), String> {
 fn check_imports(module: &wasmtime::Module) -> Result<(), String> {
     let allowed =
         |module, name| module == names::HOST && [names::LOG, names::PANIC].contains(&name);
-    match module.imports().find(|import| !allowed(import.module(), import.name())) {
-        None => Ok(()),
-        Some(import) => Err(format!(
-            "imports `{}.{}`, and a policy has no clock, randomness, files or network; build it \
-             for wasm32-unknown-unknown, without crates that need them",
-            import.module(),
-            import.name()
-        )),
+    let Some(import) = module.imports().find(|import| !allowed(import.module(), import.name()))
+    else {
+        return Ok(());
+    };
+    if import.module().starts_with("__wbindgen") {
+        return Err(NEEDS_JAVASCRIPT.into());
     }
+    Err(format!(
+        "imports `{}.{}`, and a policy has no clock, randomness, files or network; build it for \
+         wasm32-unknown-unknown, without crates that need them",
+        import.module(),
+        import.name()
+    ))
 }
 
 fn check_exports(module: &wasmtime::Module) -> Result<(), String> {

@@ -1,6 +1,7 @@
 //! A reader's way to one writer's rows, which may change between any two requests: through the
 //! writer in this process, through its owner's socket, or, while it has no owner, directly.
-//! A closed database is opened only for what its outline cannot tell. Where nothing can be written, the direct way leads to a copy.
+//! A closed database is opened only for what its outline cannot tell. Where nothing can be written,
+//! the direct way leads to a copy.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};

@@ -141,8 +141,8 @@ fn in_use(dir: &WriterDir) -> Error {
              with every Table and Forwarder, or set another store.writer"
         ),
         pid => format!(
-            "is in use by process {pid}; wait for it to end; only workers and embedders can take \
-             another name"
+            "is in use by process {pid}; wait for it to end. A worker can take another name with \
+             --worker, and an embedder with store.writer"
         ),
     };
     busy(dir, problem)

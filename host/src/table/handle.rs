@@ -22,6 +22,21 @@ use crate::{Attempts, Failure, Fault, Mark, Origin, Outcome, Retry, RowId, Table
 ///
 /// It is cheap to clone, any number of threads may use it at once, and it follows
 /// [`Engine::reload`](crate::Engine::reload).
+///
+/// ```
+/// use remand::{Attempts, Class, Engine, Failure, Outcome};
+///
+/// # let (scratch, mut config) = (tempfile::tempdir()?, remand::Config::default());
+/// # config.store.path = scratch.path().join("errors");
+/// let orders = Engine::open(config)?.table("orders")?;
+/// let failure = Failure::new(Class::Data, "cast.invalid", "not a number").payload("7,n/a");
+///
+/// orders.count_records(1);
+/// let outcome = orders.handle(&failure, &mut Attempts::new())?;
+/// assert!(matches!(outcome, Outcome::Recorded(_)));
+/// assert_eq!(orders.status().counts.recorded, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Table(pub(super) Arc<Inner>);
 
@@ -216,6 +231,7 @@ impl Table {
 
     /// Removes these rows of this engine's writer, whatever their status, as [`rewind`](Self::rewind)
     /// does: their records are read again, here or elsewhere. Returns how many there were.
+    #[doc(hidden)]
     pub fn take_back(&self, rows: impl IntoIterator<Item = RowId>) -> Result<u64> {
         let only: BTreeSet<_> = rows.into_iter().map(RowId::key).collect();
         let Some((&first, &last)) = only.first().zip(only.last()) else { return Ok(0) };

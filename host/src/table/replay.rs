@@ -11,6 +11,27 @@ use crate::{Attempts, Failure, Outcome, Row, RowId, Status};
 
 /// Collects what became of rows that were sent again. Nothing changes in the error table until
 /// [`commit`](Self::commit), so to drop it instead makes a dry run.
+///
+/// ```
+/// use remand::{Filter, Status};
+///
+/// # let (scratch, mut config) = (tempfile::tempdir()?, remand::Config::default());
+/// # config.store.path = scratch.path().join("errors");
+/// # let engine = remand::Engine::open(config.clone())?;
+/// # let failure = remand::Failure::new(remand::Class::Data, "cast.invalid", "not a number");
+/// # let failure = failure.payload("7,n/a").column("amount", "n/a");
+/// # let _ = engine.table("orders")?.handle(&failure, &mut remand::Attempts::new())?;
+/// let (mut replay, mut sink) = (engine.table("orders")?.replay(), Vec::new());
+/// for row in engine.errors().rows(&Filter::new().table("orders").status(Status::Open)) {
+///     let row = row?;
+///     if let Some(record) = row.replay_payload() {
+///         sink.push(record.to_vec());
+///         replay.succeeded(row.id);
+///     }
+/// }
+/// assert_eq!(replay.commit()?, 1); // Once the sink has committed.
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Replay {
     table: Table,

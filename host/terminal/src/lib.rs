@@ -4,4 +4,4 @@
 pub mod command;
 mod text;
 
-pub use text::{defused, escaped, restored, shortened, tell};
+pub use text::{counted, defused, escaped, restored, shortened, tell};

@@ -33,6 +33,12 @@ pub fn shortened(text: &str, chars: usize) -> String {
         .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 
+/// Such as `1 row` and `2 rows`.
+pub fn counted(count: impl Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
 /// A spreadsheet that expects another delimiter than ours misses our quotes too, and starts a new
 /// cell after each of these.
 const CELL_BREAKS: [char; 4] = [';', '\t', '\r', '\n'];

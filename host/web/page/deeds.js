@@ -1,6 +1,6 @@
 // Who did what to which rows, as a table.
 
-/** @import { Action, Deed, Fix, Selection } from "../schema.js" */
+/** @import { Action, HistoryEntry, Fix, Selection } from "../schema.js" */
 import { h } from "./dom.js";
 import { report } from "./outcome.js";
 import { ago } from "./parts.js";
@@ -11,7 +11,7 @@ import { count, list, moment, number } from "./words.js";
 
 const VERBS = { replay: "Replayed", dismiss: "Dismissed", reopen: "Reopened", retry: "Asked to send", purge: "Purged" };
 
-/** @param {Deed[]} deeds */
+/** @param {HistoryEntry[]} deeds */
 export function deedTable(deeds) {
   return table(
     deeds,
@@ -25,7 +25,7 @@ export function deedTable(deeds) {
   );
 }
 
-/** @param {Deed} deed */
+/** @param {HistoryEntry} deed */
 function what({ action, selection, rows }) {
   const notes = particulars(action).map((note) => h("small", {}, note));
   return [`${VERBS[action.kind]} `, chosen(selection, count(rows, "row")), ...notes];
@@ -68,7 +68,7 @@ function fixed(fix) {
   }
 }
 
-/** @param {Deed} deed */
+/** @param {HistoryEntry} deed */
 function result({ action, rows, pending, outcome }) {
   if (pending > 0) return `No worker has seen to ${count(pending, "row")} yet.`;
   if (!outcome) return "It has not ended, or was cut short.";

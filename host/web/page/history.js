@@ -17,7 +17,7 @@ export async function historyView({ signal }) {
   const list = h("div", { class: "card" });
   const requery = await keepFresh(signal, async (api) => {
     const limit = here().query.limit ?? USUAL;
-    const { deeds } = await api.history(limit);
+    const { history: deeds } = await api.history(limit);
     const footer = h(
       "footer",
       {},

@@ -78,7 +78,7 @@ async fn row(app: State, Path(id): Path<String>) -> impl IntoResponse {
 }
 
 async fn history(app: State, Chosen { limit, .. }: Chosen) -> impl IntoResponse {
-    app.0.call(move |service, _| Ok(json!({ "deeds": service.history(None, limit)? }))).await
+    app.0.call(move |service, _| Ok(json!({ "history": service.history(None, limit)? }))).await
 }
 
 async fn shadow(app: State) -> impl IntoResponse {

@@ -39,7 +39,9 @@ impl Causes {
         let remand_service::Causes { causes, more_causes, .. } =
             service.causes(&self.rows.selection(), self.limit).map_err(exit)?;
         if more_causes > 0 {
-            tell(format_args!("note: --limit leaves out {more_causes} more, none of them larger"));
+            tell(format_args!(
+                "note: --limit leaves out {more_causes} more, none of them larger; raise it to see them"
+            ));
         }
         if out.wants_json {
             return causes.iter().try_for_each(|cause| out.json(cause));

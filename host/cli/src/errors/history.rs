@@ -48,7 +48,7 @@ pub(super) fn result(deed: &Deed) -> String {
     let Some(outcome) = &deed.outcome else {
         return match deed.pending {
             0 => "under way, or cut short".into(),
-            rows => format!("{rows} still to be seen to by a worker"),
+            rows => format!("{rows} still waiting for a worker"),
         };
     };
     let changed = if let Action::Replay(_) = deed.action { "resolved" } else { "changed" };

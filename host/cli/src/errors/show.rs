@@ -4,11 +4,12 @@ use clap::Args;
 use remand::{Row, Size};
 use remand_service::{RowDetail, Service, utc};
 use remand_terminal::command::Result;
+use remand_terminal::counted;
 
 use super::history::result;
 use super::view::standing;
 use crate::exit::exit;
-use crate::output::{Output, bytes_as_text, counted};
+use crate::output::{Output, bytes_as_text};
 
 /// Show all of one row
 #[derive(Args)]
@@ -62,8 +63,8 @@ impl Show {
                 "decision",
                 format!(
                     "{decision}, after {} and {}",
-                    counted(row.attempts.into(), "attempt"),
-                    counted(row.replays.into(), "replay")
+                    counted(row.attempts, "attempt"),
+                    counted(row.replays, "replay")
                 ),
             ),
             ("reason", row.reason.clone()),

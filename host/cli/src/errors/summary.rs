@@ -3,7 +3,7 @@
 use clap::Args;
 use remand_service::{Overview, Service, Trend, utc};
 use remand_terminal::command::Result;
-use remand_terminal::shortened;
+use remand_terminal::{counted, shortened};
 
 use crate::exit::exit;
 use crate::filters::Rows;
@@ -38,11 +38,12 @@ impl Summary {
         )?;
         let more = match more_causes {
             0 => String::new(),
-            more => format!(" {more} smaller causes are past --limit."),
+            more => format!(" Raise --limit to see {}.", counted(more, "smaller cause")),
         };
         let hint = if (1..rows).contains(&open) { " (--status open shows those)" } else { "" };
         out.line(format_args!(
-            "{rows} rows, {open} open{hint}; one with several bad columns counts under each.{more}"
+            "{}, {open} open{hint}. A row with several bad columns counts under each.{more}",
+            counted(rows, "row")
         ))
     }
 }

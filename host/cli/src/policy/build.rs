@@ -39,11 +39,11 @@ impl Build {
 }
 
 fn not_compiled(why: NotCompiled) -> Exit {
-    use NotCompiled::{NoCargo, NoCrate, NoModule, NoRustc, NoTarget, Rejected};
+    use NotCompiled::{NeedsRandomness, NoCargo, NoCrate, NoModule, NoRustc, NoTarget, Rejected};
     match why {
         NoCrate(_) => Exit::Usage(format!("{why}; `remand policy new` writes a crate")),
         NoModule => Exit::Usage(why.to_string()),
         Rejected => Exit::Failed(format!("{why}; cargo's messages are above")),
-        NoRustc(_) | NoTarget | NoCargo(_) => Exit::Failed(why.to_string()),
+        NoRustc(_) | NoTarget | NoCargo(_) | NeedsRandomness => Exit::Failed(why.to_string()),
     }
 }

@@ -3,7 +3,7 @@
 use clap::Args;
 use remand_service::{Change, Example};
 use remand_terminal::command::Result;
-use remand_terminal::shortened;
+use remand_terminal::{counted, shortened};
 
 use super::flags::CandidateSettings;
 use crate::context::{Context, FleetFlag};
@@ -40,8 +40,9 @@ impl Diff {
 
 fn print(out: &mut Output, diff: &remand_service::Diff) -> Result {
     out.line(format_args!(
-        "{} of {} stored failures would be decided differently.",
-        diff.changed, diff.compared
+        "{} of {} would be decided differently.",
+        diff.changed,
+        counted(diff.compared, "stored failure")
     ))?;
     for Change { from, to, code, count, examples } in &diff.changes {
         out.line("")?;
@@ -53,7 +54,8 @@ fn print(out: &mut Output, diff: &remand_service::Diff) -> Result {
     match diff.incomplete {
         0 => Ok(()),
         rows => out.line(format_args!(
-            "{rows} payloads were cut or redacted, so both policies saw less than there was."
+            "Both policies saw less than there was of {}, which had been cut or redacted.",
+            counted(rows, "payload")
         )),
     }
 }

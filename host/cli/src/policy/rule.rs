@@ -3,6 +3,7 @@
 use clap::Args;
 use remand::Fingerprint;
 use remand_terminal::command::Result;
+use remand_terminal::counted;
 
 use super::diff::list_examples;
 use crate::context::{Context, FleetFlag};
@@ -30,8 +31,9 @@ impl Rule {
             return out.json(&rule);
         }
         let tried = format!(
-            "It would have edited {} of the table's {} stored failures with this code.",
-            rule.changed, rule.compared
+            "It would have edited {} of the table's {} with this code.",
+            rule.changed,
+            counted(rule.compared, "stored failure")
         );
         rule.toml.lines().chain(["", &rule.advice, &tried]).try_for_each(|line| out.line(line))?;
         list_examples(out, &rule.examples)

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use remand_service::Tested;
 use remand_terminal::command::{Exit, Result};
+use remand_terminal::counted;
 
 use super::flags::{CandidateSettings, UnderTable};
 use crate::context::Context;
@@ -42,9 +43,15 @@ impl Test {
             out.line(format_args!("{} of {} cases pass", passed, passed + failed))?;
         }
         match (passed, failed) {
-            (0, 0) => Err(Exit::Usage(format!("{} has no cases", self.cases.display()))),
+            (0, 0) => Err(Exit::Usage(format!(
+                "{} has no cases; `remand errors export --as-cases` writes some",
+                self.cases.display()
+            ))),
             (_, 0) => Ok(()),
-            _ => Err(Exit::Failed(format!("{failed} case(s) failed"))),
+            _ => Err(Exit::Failed(format!(
+                "{} failed; mend the policy, or what the case expects",
+                counted(failed, "case")
+            ))),
         }
     }
 }

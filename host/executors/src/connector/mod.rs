@@ -13,7 +13,7 @@ use crate::delivery::{DeadLetterSettings, SinkSettings, StreamSettings};
 /// are refused in a build without that feature.
 macro_rules! registry {
     ($name:ident: $contract:ident { $($kind:ident => $settings:ty,)* } kafka: { $($gated:ident => $its:ty,)* }) => {
-        #[derive(serde::Deserialize)]
+        #[derive(serde::Deserialize, schemars::JsonSchema)]
         #[serde(tag = "type", rename_all = "kebab-case")]
         pub(crate) enum $name {
             $($kind($settings),)*
@@ -21,6 +21,7 @@ macro_rules! registry {
                 #[cfg(feature = "kafka")]
                 $gated($its),
                 #[cfg(not(feature = "kafka"))]
+                #[schemars(skip)]
                 $gated(WithoutKafka),
             )*
         }

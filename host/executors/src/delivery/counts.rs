@@ -44,16 +44,21 @@ pub struct Earlier {
     pub waiting: u64,
 }
 
+impl Earlier {
+    fn settled(&self) -> u64 {
+        self.written + self.recorded + self.dropped
+    }
+}
+
 impl Counts {
     /// Whether no record was read, and no earlier row was settled.
     pub fn is_untouched(&self) -> bool {
-        self.read + self.earlier.written + self.earlier.recorded + self.earlier.dropped == 0
+        self.read + self.earlier.settled() == 0
     }
 
     /// The records and the earlier rows that have come to an end.
     pub(super) fn settled(&self) -> u64 {
-        let Earlier { written, recorded, dropped, .. } = self.earlier;
-        self.written + self.recorded + self.dropped + written + recorded + dropped
+        self.written + self.recorded + self.dropped + self.earlier.settled()
     }
 
     /// Nothing that was written since `before` is in the sink.

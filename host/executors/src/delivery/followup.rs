@@ -41,7 +41,7 @@ impl Followup {
         if !self.repaired.is_empty() {
             table.confirm_repairs(self.repaired.rows())?;
         }
-        errors.give_up(self.given_up.rows())?;
+        errors.unpark(self.given_up.rows())?;
         errors.dismiss(self.superseded.rows(), LOADED_AGAIN)?;
         self.dismiss_outdated(errors)
     }

@@ -248,7 +248,7 @@ fn each_record_is_accounted_for_once_whatever_happens() {
             let mut take_up = |job: &mut Job<'_>, _: Option<&mut dyn Source>| {
                 let waiting = Filter::new().table(&section.table).status(Status::Waiting);
                 let rows = engine.errors().rows(&waiting).map(|row| row.unwrap().id);
-                engine.errors().hasten(rows.filter(|_| fastrand::bool())).unwrap();
+                engine.errors().retry(rows.filter(|_| fastrand::bool())).unwrap();
                 due.take_up(job, None).inspect_err(|_| is_due_row = true)
             };
             let mut ended = drain(&mut job, &mut source, &mut take_up, None);

@@ -6,6 +6,7 @@ mod samples;
 
 use remand::Config;
 use remand_formats::{Inferred, Proposed, toml_list, toml_string};
+use remand_terminal::counted;
 
 pub use self::request::{Broker, NewTable, PostgresTable, Stream};
 use crate::connector::postgres;
@@ -62,8 +63,8 @@ policy = "builtin:standard"  # record bad data, retry outages, stop for anything
     );
     let mut lines = vec![format!("[load.{section}]")];
     if has_sample {
-        let records = inferred.records;
-        lines.insert(0, format!("# Inferred from {records} records. A value that does not fit its type becomes an error row."));
+        let records = counted(inferred.records, "record");
+        lines.insert(0, format!("# Inferred from {records}. A value that does not fit its type becomes an error row."));
     }
     lines.append(&mut inferred.keys);
     lines.push("columns = [".into());

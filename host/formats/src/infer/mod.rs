@@ -118,7 +118,9 @@ impl Sampler {
             inferred.notes.extend(remark.iter().map(|remark| format!("`{name}`: {remark}")));
         }
         match inferred.columns.is_empty() {
-            true => Err(Error::Mismatch("it has no records with fields".into())),
+            true => Err(Error::Mismatch(
+                "it has no records with fields; give a sample that has some".into(),
+            )),
             false => Ok(inferred),
         }
     }

@@ -29,12 +29,15 @@ pub(super) fn find(rows: impl Fn(u8) -> Vec<SampleRow>, settings: &mut Settings)
     settings.delimiter = Some(Delimiter(delimiter));
     if is_one_column {
         notes.push(
-            "its commas are taken for decimal commas; if they part two columns under a title, set \
+            "its commas are taken for decimal commas; if they separate two columns under a title, set \
              header = false and skip_rows = 1, and list both"
                 .into(),
         );
     } else if width > 1 {
-        notes.push(format!("{:?} is taken to part the fields (delimiter)", char::from(delimiter)));
+        notes.push(format!(
+            "{:?} is taken to separate the fields (delimiter)",
+            char::from(delimiter)
+        ));
     }
 
     let mut table = &rows[rows.iter().position(|row| !is_title(row, &rows, width)).unwrap_or(0)..];

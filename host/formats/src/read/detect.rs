@@ -181,7 +181,8 @@ impl Detection<'_> {
             self.notes.push("spaces around the delimiters (trim)".into());
         }
         if lines_before > 0 {
-            self.notes.push(format!("the header after {lines_before} other line(s) (skip_rows)"));
+            let lines = if lines_before == 1 { "line" } else { "lines" };
+            self.notes.push(format!("the header after {lines_before} other {lines} (skip_rows)"));
         }
         self.layout.header = Some(header);
         self.layout.positions(self.settings)?;

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::settings::Format;
 
 pub(super) fn refuse_foreign(input: &Input) -> Result<()> {
-    let refuse = |foreign| Error::Mismatch(format!("this is no CSV or JSON Lines, but {foreign}"));
+    let refuse = |foreign| Error::Mismatch(format!("this is not CSV or JSON Lines, but {foreign}"));
     input.foreign.map(refuse).map_or(Ok(()), Err)
 }
 

@@ -17,7 +17,7 @@ class Conditions(TypedDict, total=False):
     column: str | None
     cause: str | None
     source: str | None
-    containing: str | None
+    search: str | None
     id: str | None
     since: datetime | None
     until: datetime | None
@@ -92,7 +92,7 @@ class Row:
         """The record to try again: bytes, text, or what its JSON holds, with any correction."""
         payload = self._row.replay_payload()
         if payload is None:
-            raise Error(f"row {self.id} does not hold a whole record")
+            raise Error(f"row {self.id} does not hold a whole record; see its `payload`")
         try:
             return decode(payload, self._row.whole_payload(), self.attributes)
         except (ValueError, RecursionError) as cause:

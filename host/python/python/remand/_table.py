@@ -152,7 +152,7 @@ class Table:
         function = plain(function, "await the table's `write_async`")
         step = self._step(name_of(function), "sink")
         batch = Batch(step, records)
-        self.count(len(batch.records))
+        self.count_records(len(batch.records))
         while part := batch.next_write():
             try:
                 require_done(function(part))
@@ -172,7 +172,7 @@ class Table:
         require_function(function)
         function = unguarded(function)
         batch = Batch(self._step(name_of(function), "sink"), records)
-        self.count(len(batch.records))
+        self.count_records(len(batch.records))
         while part := batch.next_write():
             try:
                 if not isinstance(writing := function(part), Awaitable):
@@ -195,7 +195,7 @@ class Table:
         """Ends a record that went through. If the policy had edited it, its original is kept."""
         self._by_hand.succeeded(attempts)
 
-    def count(self, records: int = 1) -> None:
+    def count_records(self, records: int = 1) -> None:
         """Counts records of your own loop, good or bad. `budget.max_ratio` divides by them."""
         self._native.count(records)
 

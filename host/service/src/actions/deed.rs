@@ -53,7 +53,8 @@ impl Deed {
 
     pub(crate) fn of_fleet(Asked { deed, rows, pending, outcomes }: Asked) -> Result<Deed> {
         let unknown = |_| {
-            let problem = "the fleet's table has an action that this release does not know";
+            let problem =
+                "the fleet's table has an action that this release does not know; upgrade Remand";
             Error::Environment(format!("{problem}; upgrade remand"))
         };
         let mut sum = Outcome::default();

@@ -171,7 +171,7 @@ impl Service {
         {
             Action::Dismiss { reason } => &|ids| errors.dismiss(ids, reason),
             Action::Reopen {} => &|ids| errors.reopen(ids),
-            Action::Retry {} => &|ids| errors.hasten(ids),
+            Action::Retry {} => &|ids| errors.retry(ids),
             Action::Purge {} => return Ok(accounted(plan, self.purge_planned(plan, by)?, None)),
             Action::Replay(resend) => {
                 let Some(table) = plan.table()? else { return Ok(Ended::default()) };

@@ -29,7 +29,7 @@ pub enum BadExport {
     #[error("`{0}` is no row's id; leave the column {ID} as it was")]
     NoId(String),
     /// This row has two corrections.
-    #[error("row {0} is there twice")]
+    #[error("row {0} is there twice; remove one")]
     Twice(RowId),
 }
 

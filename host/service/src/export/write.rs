@@ -83,7 +83,7 @@ impl Service {
             (None, [only]) => &only.table,
             _ => {
                 return Err(Error::Mismatch(
-                    "each table has columns of its own; choose one".into(),
+                    "each table has columns of its own; choose one with --table".into(),
                 ));
             }
         };

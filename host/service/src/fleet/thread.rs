@@ -39,7 +39,7 @@ impl OnDuty {
                         let error = error.to_string();
                         tracing::warn!(
                             ?error,
-                            "cannot see to the fleet's actions; they stay asked"
+                            "cannot carry out the fleet's actions; they stay pending"
                         );
                         MAX_PAUSE.min(2 * pause)
                     }
@@ -73,7 +73,7 @@ impl OnDuty {
         self.end = None;
         let Some(thread) = self.thread.take() else { return Ok(false) };
         let stuck =
-            || Error::Environment("the fleet's actions made no headway, and stay asked".into());
+            || Error::Environment("the fleet's actions made no progress, and stay pending".into());
         let (mut rows, mut since) = (self.stopper.rows(), Instant::now());
         while !thread.is_finished() {
             if rows < self.stopper.rows() {

@@ -163,7 +163,7 @@ impl Service {
     ) -> Result<u64> {
         let mut config = self.config.clone();
         if config.store.forward.is_none() {
-            let problem = "is not set, so there is nowhere to forward to";
+            let problem = "is not set, so there is nowhere to forward to; give it a url_env";
             return Err(config.error("store.forward", problem).into());
         }
         // No policy is asked, so none needs to load or to find its settings.

@@ -21,11 +21,18 @@ pub enum NotCompiled {
     #[error("Rust's WebAssembly target is missing; install it with `rustup target add {TARGET}`")]
     NoTarget,
     /// Cargo does not start.
-    #[error("cannot run cargo: {0}")]
+    #[error("cannot run cargo ({0}); install Rust from https://rustup.rs")]
     NoCargo(io::Error),
     /// Cargo failed, and its messages say why.
     #[error("the policy does not compile")]
     Rejected,
+    /// Cargo failed, and the crate depends on one that never builds without a source of randomness.
+    #[error(
+        "the policy does not compile, and it depends on getrandom, but a policy has no randomness. \
+         For rand, write `default-features = false`, and seed `SmallRng` from the failure. Do not \
+         turn on `wasm_js`, which needs JavaScript"
+    )]
+    NeedsRandomness,
     /// The crate compiles to something else.
     #[error(r#"cargo built no module; the crate needs `crate-type = ["cdylib"]` under [lib]"#)]
     NoModule,
@@ -54,7 +61,8 @@ pub fn compile_policy(dir: &Path, messages: Stdio) -> Result<PathBuf, NotCompile
         .output()
         .map_err(NotCompiled::NoCargo)?;
     if !done.status.success() {
-        return Err(NotCompiled::Rejected);
+        let is_random = depends_on(dir, "getrandom");
+        return Err(if is_random { NotCompiled::NeedsRandomness } else { NotCompiled::Rejected });
     }
     done.stdout
         .split(|byte| *byte == b'\n')
@@ -63,6 +71,16 @@ pub fn compile_policy(dir: &Path, messages: Stdio) -> Result<PathBuf, NotCompile
         .flat_map(|artifact| artifact.filenames)
         .find(|file| file.extension().is_some_and(|it| it == "wasm"))
         .ok_or(NotCompiled::NoModule)
+}
+
+fn depends_on(dir: &Path, package: &str) -> bool {
+    let tree = Command::new("cargo")
+        .args(["tree", "--offline", "--target", TARGET, "--edges", "normal,no-proc-macro"])
+        .args(["--prefix", "none"])
+        .current_dir(dir)
+        .output();
+    let is_it = |line: &str| line.split(' ').next() == Some(package);
+    tree.is_ok_and(|tree| String::from_utf8_lossy(&tree.stdout).lines().any(is_it))
 }
 
 /// Asked in the crate's directory, which may pin its own toolchain.

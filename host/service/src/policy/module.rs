@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{fs, io};
 
-use remand::{Class, Context, Failure, FaultKind, ModuleInfo, Policy};
+use remand::{Class, Context, Failure, ModuleInfo, Policy};
 use serde::Serialize;
 
 use crate::error::{Error, Result};
@@ -24,18 +24,17 @@ impl Service {
     /// would accept it.
     pub fn inspect_policy(&self, table: &str, module: &str) -> Result<Inspected> {
         let info = ModuleInfo::read(&self.config, table, module)?;
-        let warning = info.problem.is_none().then(|| self.lacks_fuel(table, module)).flatten();
+        let warning = info.problem.is_none().then(|| self.sample_fault(table, module)).flatten();
         Ok(Inspected { info, warning })
     }
 
     /// A policy that refuses the table's settings cannot be tried.
-    fn lacks_fuel(&self, table: &str, module: &str) -> Option<String> {
+    fn sample_fault(&self, table: &str, module: &str) -> Option<String> {
         let policy = Policy::candidate(&self.config, table, module, None).ok()?;
         let failure = Failure::new(Class::Data, "cast.invalid", "amount: `n/a` is no decimal");
         let failure = failure.stage("parse").payload("7,anvil,n/a").column("amount", "n/a");
         let fault = policy.trial(&failure, &Context::new(table)).decision.err()?;
-        (fault.kind() == FaultKind::Fuel)
-            .then(|| format!("it faults on a sample failure ({fault})"))
+        Some(format!("it faults on a sample failure ({fault})"))
     }
 
     /// Inspects the module that [`compile_policy`](crate::compile_policy) has left at `compiled`,

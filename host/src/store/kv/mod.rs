@@ -264,7 +264,7 @@ impl Kv {
 fn start_sled(dir: &Path) -> Result<sled::Db> {
     let config = sled::Config::new().path(dir).segment_size(SEGMENT as usize).cache_capacity(CACHE);
     let opened = catch_unwind(AssertUnwindSafe(|| config.flush_every_ms(None).open()));
-    let db = opened.map_err(|_| Error::damaged(dir, "sled cannot open it"))?;
+    let db = opened.map_err(|_| Error::damaged(dir, "its database cannot be opened"))?;
     db.map_err(|error| convert(dir, error))
 }
 

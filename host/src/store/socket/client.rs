@@ -73,7 +73,10 @@ impl Client {
         let wider = Query { fingerprints, texts, by_cause, ..query.clone() };
         Some(self.relay(dir, &Request::Page { query: wider, allowance })?.and_then(|response| {
             let Response::Page { rows, rest } = response else {
-                return Err(Error::damaged(&dir.path, "its owner gave a wrong answer"));
+                return Err(Error::damaged(
+                    &dir.path,
+                    "the process that holds it gave a wrong answer; restart that process",
+                ));
             };
             let (matching, _) = query.split(&rows).map_err(|it| Error::damaged(&dir.path, it))?;
             Ok((matching, rest))

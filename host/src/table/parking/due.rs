@@ -23,6 +23,7 @@ impl Parking {
     }
 
     /// Whether a row's time has come, even if `retry.due_per_second` still keeps it back.
+    #[doc(hidden)]
     pub fn has_due(&self) -> Result<bool> {
         let writer = self.table.0.services.writer()?;
         Ok(self.waiting() > 0 && writer.next_due(self.table.name())? == Some(Duration::ZERO))

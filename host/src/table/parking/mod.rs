@@ -105,6 +105,7 @@ impl Table {
 impl Parking {
     /// Parks whatever `retry.park` says, for records that can be retried in no other way.
     #[must_use]
+    #[doc(hidden)]
     pub fn always(self) -> Parking {
         Parking { is_forced: true, ..self }
     }
@@ -142,6 +143,7 @@ impl Parking {
     }
 
     /// Commits what has been noted about the rows that `chosen` takes, and keeps the rest for later.
+    #[doc(hidden)]
     pub fn commit_only(&mut self, mut chosen: impl FnMut(RowId) -> bool) -> Result<u64> {
         let services = &self.table.0.services;
         let [own, any] = [&mut self.of_waiting, &mut self.of_open]

@@ -136,6 +136,7 @@ impl Parking {
 
     /// Takes over a waiting row of another writer, with its key, attempts and time, and returns its
     /// new id. Give a key's rows in their order. `retry.max_waiting` refuses none of them.
+    #[doc(hidden)]
     pub fn adopt(&mut self, row: &Row) -> Result<RowId> {
         let mut entry = row.entry();
         let parked = entry.parked.as_mut().filter(|_| row.table == self.table.name());
@@ -146,6 +147,7 @@ impl Parking {
     }
 
     /// Fails with [`Error::TooManyWaiting`] if so many more rows would pass `retry.max_waiting`.
+    #[doc(hidden)]
     pub fn check_room(&self, rows: u64) -> Result<()> {
         let max_waiting = self.table.0.active.load().rules.parking.max_waiting;
         match self.waiting().saturating_add(rows) <= max_waiting {

@@ -54,8 +54,9 @@ impl Cli {
         let runtime = runtime.map_err(|cause| Exit::failed("starting threads", cause))?;
         // On a thread of the runtime, for the sake of its stack.
         let result = runtime.block_on(runtime.spawn(command.run(config, flags.json)));
-        let result =
-            result.unwrap_or_else(|it| Err(Exit::failed("the query engine broke down", it)));
+        let result = result.unwrap_or_else(|it| {
+            Err(Exit::failed("the query engine broke down; please report it, with the query", it))
+        });
 
         match (writer_to_forward, &result) {
             (None, _) | (_, Err(Exit::Usage(_) | Exit::Signalled(..))) => {

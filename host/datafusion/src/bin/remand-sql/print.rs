@@ -69,7 +69,9 @@ impl Renderer {
                 writer.build::<_, json::writer::LineDelimited>(&mut text).write(batch)
             }
         };
-        rendered.map_err(|cause| Exit::failed("the result does not fit this format", cause))?;
+        rendered.map_err(|cause| {
+            Exit::failed("the result does not fit this format (cast such columns to text)", cause)
+        })?;
         Ok(text)
     }
 

@@ -47,7 +47,10 @@ impl InputFile {
         if found.is_dir() {
             Err(Error::Mismatch(format!("{} is a directory; name the files in it", path.display())))
         } else if sink.is_some_and(|sink| (sink.dev(), sink.ino()) == (found.dev(), found.ino())) {
-            Err(Error::Mismatch(format!("{} is this table's own sink", path.display())))
+            Err(Error::Mismatch(format!(
+                "{} is this table's own sink; name another file, or change the sink's path",
+                path.display()
+            )))
         } else {
             Ok(())
         }

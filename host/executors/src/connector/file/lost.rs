@@ -54,7 +54,7 @@ impl LostRows {
             (count, 0) => format!("lacks {count} of its error rows"),
             _ => "may lack some of its error rows".to_owned(),
         };
-        Some(format!("the store {rows}, as if it were a backup from before them or another store"))
+        Some(format!("the store {rows}, so it may be an older backup or another store"))
     }
 
     /// Puts the records to the policy again, and returns how many rows that made. The sink is not

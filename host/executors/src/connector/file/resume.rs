@@ -1,6 +1,7 @@
 //! Where a load starts, given its file's checkpoint.
 
 use remand::Mark;
+use remand_terminal::counted;
 
 use super::checkpoint::{Attempt, Checkpoint, Load, Place, Recorded, Spent};
 use super::likeness::Likeness;
@@ -117,14 +118,11 @@ impl Situation<'_> {
             }
             (Mended | Overlapping | Other, Continue) => {
                 return self
-                    .refuse("the part already loaded has changed, so it cannot be continued");
+                    .refuse("the part already loaded has changed, so it cannot be continued; --force loads it from its start");
             }
             (Mended | Overlapping, Resume) if !self.upserts => {
                 return self.refuse(
-                    "it has changed since it was loaded, and still has records that are in the \
-                     sink; `remand replay --edited` sends corrections alone, --new loads it as a \
-                     new file, as repeated_name = \"new\" does each time, and --force loads it again \
-                     in place of its error rows",
+                    "it has changed since it was loaded, and still has records that are in the sink. To send only corrections, use `remand replay --edited`. If it is a new file, say --new, or set repeated_name = \"new\". To load all of it again, say --force",
                 );
             }
             (likeness, Resume) => {
@@ -190,9 +188,9 @@ impl Situation<'_> {
 
     fn ask<T>(&self, why: &str, last: &Checkpoint) -> Result<T> {
         self.refuse(&format!(
-            "{why}; --continue goes on after the {} records already loaded, and --force loads all \
+            "{why}; --continue goes on after the {} already loaded, and --force loads all \
              of it again",
-            last.place.records
+            counted(last.place.records, "record")
         ))
     }
 

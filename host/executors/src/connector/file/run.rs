@@ -154,7 +154,7 @@ impl<'a, 'j> Run<'a, 'j> {
         let same = format!("{} has the same bytes as {other}, which is already loaded", file.name);
         let (is_skipped, sequel) = match self.job.section.feed.repeated_content {
             RepeatedContent::Load => (false, "loading it too, as repeated_content is not \"skip\""),
-            RepeatedContent::Skip => (true, "passing it over, though --force loads it"),
+            RepeatedContent::Skip => (true, "skipping it, though --force loads it"),
             RepeatedContent::Refuse => {
                 return Err(Error::Verdict(format!("{same}; --force loads it")));
             }

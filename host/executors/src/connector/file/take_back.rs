@@ -1,6 +1,7 @@
 //! Clears away the rows of records that a load will read again, which a replay would send twice.
 
 use remand::{Filter, Origin, Status};
+use remand_terminal::counted;
 
 use super::checkpoint::Attempt;
 use super::options::Watcher;
@@ -31,9 +32,12 @@ pub(super) fn rows(
 
     let mut note = |note: String| watcher.note(&format!("{}: {note}", file.name));
     if dismissed > 0 {
-        note(format!("dismissed {dismissed} open rows of its last load"));
+        note(format!("dismissed {} of its last load", counted(dismissed, "open row")));
     } else if !at_commit.is_empty() {
-        note(format!("{} open rows of its last load go if this one succeeds", at_commit.len()));
+        note(format!(
+            "{} of its last load will be dismissed if this one succeeds",
+            counted(at_commit.len(), "open row")
+        ));
     } else if start.leaves_cut_record {
         note(format!(
             "line {} was loaded before it was whole, and is now loaded again; unless the policy \
@@ -43,8 +47,8 @@ pub(super) fn rows(
     }
     if open > 0 && start.is_fresh() {
         note(format!(
-            "{open} rows of the last file under this name stay open; dismiss them if this one has \
-             their records"
+            "the last file under this name still has {}; dismiss those whose records are in this one",
+            counted(open, "open row")
         ));
     }
     Ok(at_commit)

@@ -59,11 +59,10 @@ impl Verdict {
             ),
             (_, Some((file, line))) => format!(
                 "{file}: line {line} looks like a second header row, and no record fits the first; \
-                 if the columns' names are on it, set skip_rows = {}, or else pass over it with \
-                 header_rows = 2, and load the file again with --force",
+                 if the columns' names are on it, set skip_rows = {}, or else skip it with header_rows = 2, and load the file again with --force",
                 line - 1
             ),
-            _ => "every record failed; does the config describe this file?".into(),
+            _ => "every record failed; does the config describe this file? `remand errors causes` shows why".into(),
         }))
     }
 }

@@ -87,5 +87,10 @@ impl Broker {
 }
 
 async fn outcome(task: JoinHandle<Result<()>>) -> Result<()> {
-    task.await.unwrap_or_else(|cause| Err(Error::environment("a task of the worker died", cause)))
+    task.await.unwrap_or_else(|cause| {
+        Err(Error::environment(
+            "the worker has broken down; start it again, and please report it",
+            cause,
+        ))
+    })
 }

@@ -2,17 +2,21 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::url::UrlVariable;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct JetStreamSettings {
     pub(super) url_env: UrlVariable,
     pub(super) stream: String,
+    /// Reads only the messages of this subject.
     pub(super) subject: Option<String>,
+    /// The durable consumer; `remand-TABLE` by default.
     pub(super) consumer: Option<String>,
+    /// How long the broker waits for an acknowledgement; "30s" by default.
     pub(super) ack_wait: Option<AckWait>,
 }
 
@@ -50,8 +54,9 @@ impl JetStreamSettings {
     }
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub(super) struct AckWait(pub(super) Duration);
 
 impl TryFrom<String> for AckWait {

@@ -6,6 +6,7 @@ mod sink;
 use std::path::PathBuf;
 
 use remand::Engine;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::sink::JsonLinesSink;
@@ -13,9 +14,10 @@ use crate::delivery::{Mode, Sink, SinkSettings};
 use crate::error::Result;
 use crate::section::Section;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct JsonLinesSettings {
+    /// The file to append to. With `{worker}` in it, each worker has its own.
     path: String,
 }
 

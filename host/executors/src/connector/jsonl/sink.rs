@@ -53,7 +53,9 @@ impl JsonLinesSink {
     ) -> Result<JsonLinesSink> {
         let failed = |cause| Error::environment(path.display(), cause);
         if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
-            return Err(failed(io::Error::other("a sink must be a regular file")));
+            return Err(failed(io::Error::other(
+                "a sink must be a regular file; change the sink's path",
+            )));
         }
         let mut sink = JsonLinesSink {
             path: path.to_owned(),

@@ -6,6 +6,7 @@ use rdkafka::ClientConfig;
 use rdkafka::ClientContext;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -29,8 +30,9 @@ const OURS: [&str; 11] = [
 ];
 
 /// librdkafka's properties. A name without quotes is a nested table in TOML, and means the same.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(from = "BTreeMap<String, Value>")]
+#[schemars(with = "BTreeMap<String, Value>")]
 pub(super) struct Properties(BTreeMap<String, String>);
 
 impl From<BTreeMap<String, Value>> for Properties {

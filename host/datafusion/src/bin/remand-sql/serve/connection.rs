@@ -135,7 +135,9 @@ impl Server {
         let (ours, none) = (|| Arc::clone(&self.statements), || Arc::new(NoopHandler));
         let answer = process_message(message, socket, none(), ours(), ours(), none(), none());
         let answered = AssertUnwindSafe(answer).catch_unwind().await;
-        answered.unwrap_or_else(|_| Err(fatal("XX000", "the query engine broke down")))
+        answered.unwrap_or_else(|_| {
+            Err(fatal("XX000", "the query engine broke down; please report it, with the query"))
+        })
     }
 }
 

@@ -7,6 +7,7 @@ mod topic;
 
 use remand::Engine;
 use remand_formats::{Changes, Messages, Settings};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::dead_letters::DeadLetterTopic;
@@ -19,13 +20,14 @@ use crate::error::Result;
 use crate::section::{Section, Upsert};
 use crate::url::UrlVariable;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct TopicSettings {
     pub(super) url_env: UrlVariable,
     pub(super) topic: String,
     #[serde(default)]
     pub(super) properties: Properties,
+    /// More properties, each with the name of the environment variable that holds it.
     #[serde(default)]
     pub(super) properties_env: Properties,
 }

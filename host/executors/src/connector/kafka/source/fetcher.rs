@@ -119,7 +119,10 @@ impl Fetcher {
                 Some(
                     Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::UnknownPartition,
                 ) => {
-                    complaints.warn_now_and_then(&format!("the topic `{}` is gone", self.topic));
+                    complaints.warn_now_and_then(&format!(
+                        "the topic `{}` is gone; create it again, or name another",
+                        self.topic
+                    ));
                     Ok(Fetched::Nothing)
                 }
                 // The group's client has the same trouble, and tells of it.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use remand::Table;
 
@@ -47,6 +47,8 @@ pub(super) struct State {
     pub(super) answered: Option<Instant>,
     /// What the cluster does not allow.
     pub(super) denial: Option<String>,
+    /// Whether the group has given this worker's `group.instance.id` to a later member.
+    pub(super) is_fenced: bool,
     is_leaving: bool,
 }
 
@@ -141,6 +143,9 @@ fn attend(client: &BaseConsumer<Member>, topic: &str, table: &Table) {
     let mut repeated = Instant::now();
     while !state.lock().is_leaving {
         match client.poll(POLL) {
+            Some(Err(KafkaError::MessageConsumptionFatal(Code::FencedInstanceId))) => {
+                state.lock().is_fenced = true
+            }
             Some(Err(KafkaError::MessageConsumptionFatal(code))) => {
                 state.lock().denial = Some(code.to_string())
             }

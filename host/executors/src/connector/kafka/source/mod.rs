@@ -17,6 +17,7 @@ mod worker;
 
 use remand::Row;
 use remand_formats::Messages;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::archive::TopicArchive;
@@ -31,27 +32,33 @@ use crate::error::{Error, Result};
 use crate::section::Section;
 use crate::url::UrlVariable;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SourceSettings {
     url_env: UrlVariable,
     topic: String,
+    /// The consumer group; `remand-TABLE` by default.
     group: Option<String>,
     #[serde(default)]
     properties: Properties,
+    /// More properties, each with the name of the environment variable that holds it.
     #[serde(default)]
     properties_env: Properties,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct LettersSettings {
     url_env: UrlVariable,
+    /// The dead-letter topic of Kafka Connect, Kafka Streams or Spring Kafka.
     topic: String,
+    /// Where a letter goes when it is retried.
     retry_topic: String,
+    /// The consumer group; `remand-TABLE` by default.
     group: Option<String>,
     #[serde(default)]
     properties: Properties,
+    /// More properties, each with the name of the environment variable that holds it.
     #[serde(default)]
     properties_env: Properties,
 }

@@ -67,13 +67,18 @@ impl Partitions {
     }
 
     pub(super) fn follow_group(&mut self, job: &mut Job<'_>) -> Result<()> {
-        let (assigned, is_settled, denial) = {
+        let (assigned, is_settled) = {
             let state = self.group.state();
-            (state.assigned.clone(), state.settled.is_some(), state.denial.clone())
+            if let Some(denial) = &state.denial {
+                return Err(job.section.error("source", denial));
+            } else if state.is_fenced {
+                // No fault of the config: after an outage, a member can be fenced by its own successor.
+                let why = "another worker has the same group.instance.id, or the brokers were away \
+                           for longer than session.timeout.ms; start it again with an id of its own";
+                return Err(Error::environment("Kafka has fenced this worker", why));
+            }
+            (state.assigned.clone(), state.settled.is_some())
         };
-        if let Some(denial) = denial {
-            return Err(job.section.error("source", denial));
-        }
         let lost = self
             .owned
             .extract_if(.., |partition, it| it.is_overtaken || !assigned.contains(partition));

@@ -7,7 +7,9 @@ const METHODS: [&str; 7] = ["none", "password", "md5", "scram-sha-256", "gss", "
 /// The server asked for a login that we do not give.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Declined {
-    #[error("the server's way to log in is `{0}`, which require_auth does not allow")]
+    #[error(
+        "the server's way to log in is `{0}`, which require_auth does not allow; change one of the two"
+    )]
     Forbidden(&'static str),
     #[error("the server's way to log in is `{0}`, which is not supported; use scram-sha-256")]
     Unsupported(&'static str),

@@ -88,7 +88,11 @@ impl Route {
                 b'N' => return Err(tls_refusal("the server does not offer it")),
                 // Its text is not to be trusted before the handshake.
                 b'E' => return Err(io::Error::other("the server cannot take a connection").into()),
-                _ => return Err(tls_refusal("what answers is not PostgreSQL")),
+                _ => {
+                    return Err(tls_refusal(
+                        "what answers is not PostgreSQL; check the host and the port",
+                    ));
+                }
             }
         }
         let config = options.tls.client_config();

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use remand::{Config, Engine};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::runtime::Runtime;
 use tokio_postgres::Client;
@@ -18,17 +19,20 @@ use crate::url::UrlVariable;
 const KEY: &str = "store.forward";
 const TAKE_OVER_AFTER: Duration = Duration::from_secs(60);
 
-#[derive(Deserialize)]
+/// The PostgreSQL table to which each writer copies its error rows.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct ForwardSettings {
+pub(crate) struct ForwardSettings {
     #[serde(default, rename = "type")]
     _kind: Option<Kind>,
     url_env: UrlVariable,
+    /// `remand_errors` by default.
     table: Option<String>,
+    /// How long an action waits for a row's own worker; "1m" by default.
     take_over_after: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Kind {
     Postgres,

@@ -17,4 +17,5 @@ mod schema;
 pub use actions::{Asked, Part};
 pub use forward::{check_forward, forward};
 pub use handle::Fleet;
+pub(crate) use handle::ForwardSettings;
 pub use notes::Note;

@@ -2,6 +2,7 @@
 
 use remand::Engine;
 use remand_formats::{Changes, Messages, Settings, Unkept};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::definition::create_table;
@@ -13,15 +14,18 @@ use crate::error::Result;
 use crate::section::{Section, Upsert};
 use crate::url::UrlVariable;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PostgresSettings {
     url_env: UrlVariable,
+    /// `name` or `schema.name`.
     table: String,
-    /// Makes it an upsert.
+    /// Columns with a unique index, which make the load an upsert.
     #[serde(default)]
     key: Vec<String>,
+    /// A column of an upsert. A record never replaces a row that has a higher version.
     version: Option<String>,
+    /// `remand_checkpoints` beside the table, by default.
     checkpoint_table: Option<String>,
     /// A row that a trigger or a rule keeps out of the table counts as written elsewhere.
     #[serde(default)]
@@ -31,7 +35,7 @@ pub(crate) struct PostgresSettings {
 }
 
 /// What an upsert makes of a column that a JSON record does not mention.
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Absent {
     #[default]
@@ -66,7 +70,8 @@ impl SinkSettings for PostgresSettings {
             ),
         };
         let column = |name: &String| {
-            let undeclared = format!("`{name}` is not among the declared columns");
+            let undeclared =
+                format!("`{name}` is not among the declared columns; declare it, or name another");
             format.column(name).ok_or(("sink".to_owned(), undeclared))
         };
         let key: Vec<usize> = self.key.iter().map(column).collect::<Result<_, _>>()?;

@@ -197,7 +197,7 @@ pub(super) fn explain(error: &rustls::Error) -> String {
     const KINDS: &str =
         "RSA of 2,048 bits or more, ECDSA on P-256 or P-384, or Ed25519, with SHA-2";
     let rustls::Error::InvalidCertificate(cause) = error else {
-        return format!("{error}; we speak TLS 1.2 and 1.3, and know {KINDS}");
+        return format!("{error}; Remand speaks TLS 1.2 and 1.3, and knows {KINDS}");
     };
     let problem = match cause {
         Cause::UnknownIssuer => "is from no trusted authority; name its own in sslrootcert",

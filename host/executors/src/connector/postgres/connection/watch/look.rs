@@ -46,7 +46,7 @@ pub(super) async fn look(options: &Options, silent: &Link, abandoned: &[i32]) ->
     };
     let seen = backends.iter().filter_map(|row| judge(row, abandoned).ok());
     seen.max_by_key(|seen| seen.sign)
-        .unwrap_or_else(|| Seen::vague(Sign::Unclear, "no backend shows that it has our request"))
+        .unwrap_or_else(|| Seen::vague(Sign::Unclear, "no backend shows that it has the request"))
 }
 
 /// Frees the locks of a backend that lives, and waits for a connection that the network has lost.
@@ -84,7 +84,7 @@ fn judge(backend: &Row, abandoned: &[i32]) -> Result<Seen, tokio_postgres::Error
     let blockers: Vec<i32> = backend.try_get(3)?;
     let stuck_blocker = blockers.iter().find(|pid| abandoned.contains(pid));
     let (sign, doing) = match (waits_for, stuck_blocker, blockers.first()) {
-        _ if state.starts_with("idle") => (Sign::Stalled, "is not working on our request".into()),
+        _ if state.starts_with("idle") => (Sign::Stalled, "is not working on the request".into()),
         (_, Some(blocker), _) => {
             (Sign::Stalled, format!("waits for a lock of backend {blocker}, which has stalled"))
         }
