@@ -88,5 +88,32 @@ fn diff_groups_what_would_change_and_changes_nothing() {
 
     project.reconfigure("[tables.t]", "[tables.t]\nsettings.keep_bytes = 2");
     project.run("load t in.csv --force").exits(0);
-    project.run("policy diff t builtin:standard").exits(0).says("6 payloads were cut");
+    project.run("policy diff t builtin:standard").exits(0).says("6 payloads, which had been cut");
+}
+
+#[test]
+fn a_module_that_needs_javascript_or_a_clock_is_told_the_way_out() {
+    let project = Project::empty();
+    let inspect = |import: &str, decide: &str| {
+        let module = format!(
+            r#"(module {import}
+                 (memory (export "memory") 1)
+                 (data (i32.const 0) "\01time not implemented on this platform")
+                 (func (export "remand_abi_v1"))
+                 (func (export "remand_buffer") (param i32) (result i32) (i32.const 1024))
+                 (func (export "remand_configure") (param i32) (result i64) (i64.const 1))
+                 (func (export "remand_decide") (param i32) (result i64) {decide} unreachable))"#
+        );
+        project.write("mine.wasm", wat::parse_str(module).unwrap());
+        project.run("policy inspect mine.wasm")
+    };
+    inspect(r#"(import "__wbindgen_placeholder__" "__wbindgen_describe" (func))"#, "")
+        .exits(2)
+        .says("For chrono, that is `wasmbind`");
+    inspect(
+        r#"(import "remand" "report_panic" (func (param i32 i32 i32 i32)))"#,
+        "(call 0 (i32.const 1) (i32.const 37) (i32.const 0) (i32.const 0))",
+    )
+    .exits(0)
+    .says("a policy has no clock");
 }

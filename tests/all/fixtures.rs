@@ -1,11 +1,12 @@
-//! What a release has stored or compiled works in every later one. The `make` beside each
-//! fixture made it; they are never made again, and a new format gets new ones beside them.
+//! What a release has stored or compiled works in every later one. A `make` here or beside
+//! each fixture made it; they are never made again, and a new format gets new ones beside them.
 
 use remand::Outcome;
-use remand_tests::release::{self, assert_rows_are_as_listed};
+use remand_tests::release::{self, assert_includes, assert_rows_are_as_listed};
 use remand_tests::{Finished, Project, repository};
+use serde_json::{Value, json};
 
-use crate::support::{Embedded, assert_has, bad, counts, numbers, texts};
+use crate::support::{Embedded, HEADER, assert_has, bad, counts, loader, numbers, rules, texts};
 
 fn unpacked() -> Project {
     of_format(1)
@@ -125,4 +126,57 @@ fn an_export_in_either_format_is_corrected_and_replayed() {
 fn exported_cases_still_pass() {
     let project = release::unpacked("replayed");
     project.run("policy test builtin:rules cases.jsonl --table t").exits(0).says("8 of 8");
+}
+
+/// The answers that `make_mended` keeps.
+fn beside_the_rows(project: &Project) -> Value {
+    let causes = project.lines("errors causes");
+    json!({
+        "causes": [texts(&causes, "fingerprint"), texts(&causes, "shape")],
+        "history": project.lines("errors history"),
+        "shadow": project.lines("policy shadow"),
+        "runs": project.json("status")["runs"],
+    })
+}
+
+/// A load with a repair and a waiting key, and then a fix, a failed fix and a dismissal.
+fn make_mended() -> Project {
+    let policy = rules(
+        "{ value = '?', decide = 'retry', set_null = ['*'] }, \
+         { value = 'later', decide = 'retry', backoff = '1h', max_backoff = '1h' }",
+    );
+    let retry = "retry = { park = true, max_delay = '1h', max_elapsed = '100 years' }";
+    let shadow = "shadow = 'builtin:drop'\nshadow_settings = {}";
+    let mut project = loader(&format!("{policy}\n{retry}\n{shadow}"), "order_key = ['name']");
+    project.set_env("REMAND_USER", "on call");
+    let records = "1,a,1\n2,b,?\n3,c,$3\n4,d,n/a\n5,e\n6,f,later\n7,f,7\n";
+    project.write("in.csv", format!("{HEADER}{records}"));
+    project.json("load t in.csv");
+    project.json("replay t --search $ --replace amount [$] 1");
+    project.json("replay t --search n/a --set amount=none");
+    project.json("errors dismiss --code parse.* --reason short");
+    project.write("answers.json", beside_the_rows(&project).to_string());
+    project
+}
+
+#[test]
+fn the_causes_history_shadows_runs_and_checkpoints_of_0_1_1_go_on() {
+    let project = release::left_by("0.1.1", "mended", make_mended);
+    let statuses = || texts(&project.errors(""), "status").join(" ");
+    assert_eq!(statuses(), "repaired resolved open dismissed waiting waiting");
+    let then = serde_json::from_str(&project.read("answers.json")).unwrap();
+    assert_includes(&beside_the_rows(&project), &then);
+    for (row, then) in project.errors("").iter().zip(project.read("rows.jsonl").lines()) {
+        let mut then: Value = serde_json::from_str(then).unwrap();
+        // It is told by this machine's clock.
+        then.as_object_mut().unwrap().remove("next_attempt");
+        assert_includes(row, &then);
+    }
+
+    project.reconfigure("[load.t]", "[load.t]\nnull = ['later', 'none']");
+    project.json("errors retry --all");
+    project.run("load t in.csv").exits(0).says("already loaded");
+    assert_eq!(project.json("replay t")["resolved"], 1);
+    assert_eq!(numbers(&project.written(), "id"), [1, 2, 3, 6, 7, 4]);
+    assert_eq!(statuses(), "repaired resolved resolved dismissed resolved resolved");
 }

@@ -1,14 +1,20 @@
-//! Every flag and JSON field of the release stays. The tests of other targets cover `consume`,
+//! Every flag, route and JSON field of each release stays. The tests of other targets cover `consume`,
 //! `policy build` and `remand-sql`.
 
 use remand_tests::release::Surface;
-use remand_tests::{Project, wait_until};
+use remand_tests::{Project, Ui, wait_until};
 
 use crate::support::{HEADER, LiveLoad, compiled, loader, probe, wait_for_rows};
 
 #[test]
 fn every_command_and_flag_of_the_release_stays() {
     Surface::of_flags(&Project::binary()).assert_keeps("flags");
+}
+
+#[test]
+fn every_route_and_field_of_the_api_stays() {
+    let project = loader("", "");
+    Surface::of_schema(&Ui::start(&project, "").get("/openapi.json")).assert_keeps("api");
 }
 
 /// Runs commands with `--json`, and notes their fields.
@@ -95,4 +101,24 @@ fn every_json_field_of_the_authors_commands_stays() {
     script.project.write("cases.jsonl", ["!log", "!count", "!count"].map(case).concat());
     script.run("policy test", &format!("{probe} cases.jsonl"), 1);
     script.surface.assert_keeps("json-authoring");
+}
+
+#[test]
+fn every_json_field_about_causes_fixes_and_feeds_stays() {
+    let mut script = Script::new(loader("shadow = 'builtin:drop'", ""));
+    script.project.write("in.csv", "id,name,amount,extra\n1,a,1,x\n2,b,n/a,x\n3,c,$3,x\n");
+    script.run("load", "t in.csv", 0);
+    script.run("init", "--table other --from in.csv --create-table", 0);
+    for command in ["errors causes", "errors values", "errors sources", "policy shadow"] {
+        script.run(command, "", 0);
+    }
+    let cause = script.project.errors("")[0]["fingerprint"].as_str().unwrap().to_owned();
+    script.run("policy rule", &format!("{cause} --set-null amount"), 0);
+    script.run("replay", "t --replace amount [$] 1", 0);
+    script.run("errors dismiss", "--all --reason known", 0);
+    for command in ["errors reopen", "errors retry"] {
+        script.run(command, "--all", 0);
+    }
+    script.run("errors history", "", 0);
+    script.surface.assert_keeps("json-mending");
 }

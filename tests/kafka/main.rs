@@ -5,7 +5,9 @@
 mod changes;
 mod group;
 mod letters;
+mod manual;
 mod registry;
+mod release;
 mod sink;
 mod source;
 mod support;

@@ -223,8 +223,20 @@ fn a_worker_finds_added_partitions_outlives_its_broker_and_stops_without_it() {
 }
 
 #[test]
-fn the_manual_s_configs_are_sound() {
-    ["docs/kafka.md", "docs/dead-letters.md"].into_iter().for_each(remand_tests::manual::follow);
+fn a_static_member_that_is_fenced_exits_so_that_its_supervisor_starts_it_again() {
+    let kafka = Kafka::shared();
+    kafka.create("fenced", 1, &[]);
+    kafka.publish("fenced", [order(1, "1")]);
+    let [first, second] = [(); 2].map(|()| {
+        let project = consumer(&kafka, "fenced", "", "");
+        project.reconfigure(QUICK, &format!("{QUICK}, group.instance.id = 'same'"));
+        project
+    });
+    let mut worker = first.start("worker", "consume t");
+    wait_until("it is at work", || first.written().len() == 1);
+    let _successor = second.start("worker", "consume t");
+    assert_eq!(worker.wait().code(), Some(1));
+    assert_has(first.read("worker.err"), "the same group.instance.id");
 }
 
 #[test]

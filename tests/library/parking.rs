@@ -37,7 +37,7 @@ fn row(engine: &Engine, id: RowId) -> Row {
 
 /// Makes the row due, and has it fail once more.
 fn fail_again(engine: &Engine, id: RowId) -> Outcome {
-    engine.errors().hasten([id]).unwrap();
+    engine.errors().retry([id]).unwrap();
     let mut parking = parking(engine);
     let [due] = &parking.due(10).unwrap()[..] else { panic!("one row is due") };
     let mut attempts = Attempts::of(due);
@@ -78,7 +78,7 @@ fn only_the_head_of_a_key_comes_due_and_whichever_way_it_leaves_the_next_follows
     engine.sync().unwrap();
     assert_eq!([parking.holder(b"a").unwrap(), parking.holder(b"c").unwrap()], [Some(first), None]);
     assert_eq!(row(&engine, second).behind, Some(first));
-    engine.errors().hasten([second]).unwrap();
+    engine.errors().retry([second]).unwrap();
     assert!(parking.due(10).unwrap().is_empty());
     assert!(parking.next_due().unwrap().unwrap() > Duration::from_secs(1700));
 
@@ -137,7 +137,7 @@ fn due_rows_come_at_their_pace() {
     let mut parking = parking(&engine);
     let ids: Vec<_> =
         (0..500).map(|key| park(&mut parking, &key.to_string(), &bad()).unwrap()).collect();
-    engine.errors().hasten(ids).unwrap();
+    engine.errors().retry(ids).unwrap();
     // A pace starts with a tenth of a second's worth, and saves up no more than a second's.
     assert!((2..=20).contains(&parking.due(500).unwrap().len()));
     assert!(parking.has_due().unwrap());

@@ -155,7 +155,7 @@ fn read_and_change_everything(worker: &Worker) {
     assert_eq!(errors.summary(&all).unwrap(), own.summary(&all).unwrap());
     let causes = own.causes(&all).unwrap();
     assert_eq!(errors.causes(&all).unwrap(), causes);
-    for some in [Filter::new().cause(causes[0].fingerprint), Filter::new().containing("N/A")] {
+    for some in [Filter::new().cause(causes[0].fingerprint), Filter::new().search("N/A")] {
         assert!((1..rows(&own, &all).len()).contains(&rows(&errors, &some).len()));
         assert_eq!(rows(&errors, &some), rows(&own, &some));
     }

@@ -10,8 +10,16 @@ use crate::support::{
 
 #[test]
 fn after_any_kills_each_record_is_in_its_place_exactly_once() {
-    let (mut rng, mut kills, is_bad) = (Rng::with_seed(1), 0, |id| id % 7 == 0);
-    while kills < sized(25, 1000) {
+    std::thread::scope(|threads| {
+        for seed in 1..=sized(1, 3) {
+            threads.spawn(move || kill_loads(seed));
+        }
+    });
+}
+
+fn kill_loads(seed: u64) {
+    let (mut rng, mut kills, is_bad) = (Rng::with_seed(seed), 0, |id| id % 7 == 0);
+    while kills < sized(25, 3000) {
         let project = loader("", "batch_size = 40");
         project.write("in.csv", orders(3000, is_bad));
         while !run_and_kill(&project, "load t in.csv", &mut rng, &|| sink_len(&project)) {

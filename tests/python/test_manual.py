@@ -8,12 +8,10 @@ import pytest
 from support import REPOSITORY
 
 
-@pytest.mark.parametrize("page", ["python.md", "spark.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/spark.md"])
 def test_the_examples_print_what_is_shown(project, database, page):
     shutil.copytree(REPOSITORY / "docs/quickstart", ".", dirs_exist_ok=True)
-    blocks = re.findall(
-        r"^```(.+?)\n(.*?)^```", (REPOSITORY / "docs" / page).read_text(), re.M | re.S
-    )
+    blocks = re.findall(r"^```(.+?)\n(.*?)^```", (REPOSITORY / page).read_text(), re.M | re.S)
     scripts = []
     for tag, body in blocks:
         if " file=" in tag:

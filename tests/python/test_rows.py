@@ -35,7 +35,7 @@ def test_rows_are_chosen(project):
         ({"code": "*.Type*"}, [None]),
         ({"cause": first.fingerprint}, ["a", "b"]),
         ({"source": "one", "newest_first": True}, ["b", None, "a"]),
-        ({"containing": "'C'"}, ["c"]),
+        ({"search": "'C'"}, ["c"]),
         ({"id": last.id}, ["c"]),
         ({"since": later}, []),
         ({"since": first.time, "until": later}, ["a", None, "b", "c"]),
@@ -63,7 +63,7 @@ def test_a_replay_resolves_rows_and_makes_no_new_ones(project, table):
     list(orders.map(int, ["1.5", "x", "2.5"]))
     seen = []
     mended = orders.guard(lambda text: seen.append(float(text)))
-    assert orders.replay(mended, containing="1.5") == remand.Replayed(1, 0, 0)
+    assert orders.replay(mended, search="1.5") == remand.Replayed(1, 0, 0)
     assert orders.replay(lambda text: mended(text)) == remand.Replayed(1, 1, 0)
     assert orders.replay(fail) == remand.Replayed(0, 1, 0)
     assert seen == [1.5, 2.5]
@@ -113,7 +113,7 @@ def test_the_commands_rows_can_be_replayed_here_and_then_there(project):
     project.command("load", "orders", "orders.csv")
     with remand.Engine() as engine:
         assert engine.table("orders").replay(fail).failed == 4
-    [row] = remand.errors(containing="n/a")
+    [row] = remand.errors(search="n/a")
     assert "1 resolved" in project.command(
         "replay", "orders", "--id", row.id, "--set-null", "amount"
     )

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use remand_tests::support::{
-    HEADER, assert_has, assert_once_and_in_order, loader_into, rules, run_and_kill,
+    HEADER, assert_has, assert_once_and_in_order, loader_into, run_and_kill, sized,
 };
 use remand_tests::{Nats, Postgres, Project, wait_until};
 
@@ -19,11 +19,11 @@ fn warehouse() -> Postgres {
 }
 
 fn parker(server: &Postgres, load: &str) -> Project {
-    let policy = rules(
-        "{ code = 'sink.foreign_key', decide = 'retry', backoff = '40ms', max_backoff = '200ms' }",
-    );
-    let retry = "retry = { park = true, max_attempts = 100000, max_elapsed = '1h' }";
-    loader_into(server, &format!("{policy}\n{retry}"), &format!("order_key = ['name']\n{load}"))
+    let table = "policy = 'patient.wasm'
+        retry = { park = true, max_attempts = 100000, max_elapsed = '1h' }";
+    let project = loader_into(server, table, &format!("order_key = ['name']\n{load}"));
+    project.write("patient.wasm", wat::parse_str(include_str!("../modules/patient.wat")).unwrap());
+    project
 }
 
 fn count(server: &Postgres) -> u64 {
@@ -31,11 +31,11 @@ fn count(server: &Postgres) -> u64 {
 }
 
 #[test]
-fn after_200_kills_each_key_has_its_records_once_and_in_order() {
+fn after_any_kills_each_key_has_its_records_once_and_in_order() {
     const ORDERS: u64 = 2000;
     const PARENTS: u64 = 25;
     let (server, mut rng, mut kills) = (warehouse(), Rng::with_seed(1), 0);
-    while kills < 200 {
+    while kills < sized(20, 1000) {
         server.sql("TRUNCATE orders; DELETE FROM parents WHERE id > 0; DROP TABLE IF EXISTS remand_checkpoints");
         let project = parker(&server, "batch_size = 30");
         let mut order = |id| {
@@ -44,7 +44,7 @@ fn after_200_kills_each_key_has_its_records_once_and_in_order() {
         };
         project
             .write("in.csv", HEADER.to_owned() + &(0..ORDERS).map(&mut order).collect::<String>());
-        // On a slow machine, a run would otherwise always be killed before its policy is compiled.
+        // On a slow machine, a run would otherwise always be killed before it has begun.
         let checking = std::time::Instant::now();
         project.run("check").exits(0);
         let start_up = checking.elapsed();
@@ -70,10 +70,6 @@ fn after_200_kills_each_key_has_its_records_once_and_in_order() {
 fn an_outage_parks_nothing_and_due_rows_ride_it_out() {
     let mut server = warehouse();
     let project = parker(&server, "");
-    project.reconfigure(
-        "'200ms' }",
-        "'200ms' }, { class = 'transient', decide = 'retry', backoff = '100ms' }",
-    );
     project.write("in.csv", format!("{HEADER}1,ann,7\n2,bob,0\n3,ann,0\n"));
     let mut load = project.start("load", "load t in.csv --wait");
     wait_until("the other key is written", || count(&server) == 1);

@@ -1,14 +1,13 @@
-//! What a release has left in a server. `tests/fixtures/0.1.0/make` says how each came to be.
+//! What a release has left in a server. A `make`, here or beside each fixture, says how it came to be.
 
-use remand_tests::release::{Surface, assert_rows_are_as_listed, unpacked};
-use remand_tests::support::{counts, loader, numbers};
-use remand_tests::{Finished, Nats, Postgres, Project, Signal, wait_until};
+use remand_tests::release::{Surface, assert_rows_are_as_listed, left_by, unpacked};
+use remand_tests::support::{counts, loader, loader_into, numbers, orders, texts};
+use remand_tests::{Nats, Postgres, Project, Signal, wait_until};
 use serde_json::Value;
 
 /// A server with the fixture's tables.
 fn restore_database(project: &mut Project) -> Postgres {
-    let server = Postgres::new();
-    Finished::of(server.psql().arg("-f").arg(project.path("database.sql"))).exits(0);
+    let server = Postgres::restored(&project.path("database.sql"));
     project.set_env("PG", server.url());
     server
 }
@@ -48,11 +47,6 @@ fn order_of(row: &Value) -> u64 {
 fn a_killed_append_and_a_killed_upsert_go_on_with_every_record_once() {
     let mut project = unpacked("postgres");
     let server = restore_database(&mut project);
-    // The restored tables have other OIDs. This is what the release would have noted for them.
-    server.sql(
-        "UPDATE remand_checkpoints SET incarnation = \
-         concat_ws(':', to_regclass(target)::oid, pg_relation_filenode(to_regclass(target)))",
-    );
     assert_rows_are_as_listed(&project);
     project.reconfigure("null = [", "null = ['wait', ");
 
@@ -150,4 +144,33 @@ fn every_json_field_of_a_worker_and_of_forwarding_stays() {
         surface.add_json(command, &project.run(&format!("{command} --json")).exits(0).out);
     }
     surface.assert_keeps("json-servers");
+}
+
+/// A load into PostgreSQL, one action that its worker has carried out, and one that it has not.
+fn make_fleet() -> Project {
+    let server = Postgres::new();
+    server.sql("CREATE TABLE orders (id int, name text, amount numeric)");
+    let mut project = loader_into(&server, "", "[store.forward]\nurl_env = 'PG'");
+    project.set_env("REMAND_USER", "on call");
+    project.write("in.csv", orders(4, |id| id > 1));
+    project.json("load t in.csv");
+    project.json("replay t --fleet --search n2 --set amount=2");
+    project.json("errors forward");
+    project.json("replay t --fleet --search n3 --set amount=3");
+    project.write("database.sql", server.dump());
+    project
+}
+
+#[test]
+fn a_fleet_of_0_1_1_carries_out_what_was_asked_and_sends_nothing_twice() {
+    let mut project = left_by("0.1.1", "fleet", make_fleet);
+    let server = restore_database(&mut project);
+    assert_rows_are_as_listed(&project);
+    let pending = || numbers(&project.lines("errors history --fleet"), "pending");
+    assert_eq!(pending(), [1, 0]);
+    project.run("load t in.csv").exits(0).says("already loaded");
+    project.json("errors forward");
+    assert_eq!(pending(), [0, 0]);
+    assert_eq!(texts(&project.errors("--fleet"), "status"), ["resolved", "resolved", "open"]);
+    assert_eq!(server.sql("SELECT id, amount FROM orders ORDER BY id"), "1|1.50\n2|2.00\n3|3.00");
 }

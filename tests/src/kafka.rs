@@ -95,7 +95,7 @@ impl Kafka {
         }
         dir.write("server.properties", properties);
         let mut kafka = Kafka { server: None, dir, port, secure_port };
-        let cluster = format!("cluster-of-port-{port:05}A");
+        let cluster = kafka.cluster_id();
         let scram = format!("SCRAM-SHA-512=[name=remand,password={}]", Kafka::PASSWORD);
         let format = ["format", "-c", "server.properties", "-t", &cluster, "--add-scram", &scram];
         Finished::of(kafka.java(&QUICK_START, "kafka.tools.StorageTool").args(format)).exits(0);
@@ -123,6 +123,11 @@ impl Kafka {
     /// Sends it a signal.
     pub fn signal(&self, signal: Signal) {
         self.server.as_ref().unwrap().signal(signal);
+    }
+
+    /// Each has its own.
+    pub fn cluster_id(&self) -> String {
+        format!("cluster-of-port-{:05}A", self.port)
     }
 
     /// Its plain listener.

@@ -2,17 +2,20 @@
 //!
 //! | A block marked | Is |
 //! |---|---|
-//! | `console` | run: each `$` line must succeed, and print the lines below it, in order |
+//! | `console` | run: each `$` line must succeed, and print the lines below it, in order; one that ends in `&` runs until the page ends |
 //! | `file=PATH`, after its language | written to that file |
 //! | `toml` | checked as a config |
-//! | `sh` | not run, as it needs a server; `remand` must accept its arguments |
+//! | `sh` | an installation, which `tests/install` or `tests/python/install` makes |
 
 #![allow(clippy::unwrap_used, reason = "these are parts of tests")]
 
-use std::fs;
+use std::fs::{self, File};
+use std::process::Command;
 
 use crate::support::for_guests;
-use crate::{Finished, Project, repository};
+use crate::{Finished, Project, Running, repository, wait_until};
+
+const INSTALLERS: [&str; 4] = ["cargo install ", "pip install ", "rustup ", "sudo "];
 
 /// What a page's commands take beside `remand`. Each kind of page is followed by one test target.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -23,62 +26,91 @@ pub enum Needs {
     Compiler,
     /// The target `sql`.
     SqlProgram,
+    /// The target `kafka`, which has PostgreSQL and NATS too.
+    Servers,
+}
+
+/// The pages of one kind, the README among them.
+pub fn pages_that_need(needed: Needs) -> Vec<String> {
+    let all = pages().into_iter().chain(["README.md".to_owned()]);
+    let chosen: Vec<String> = all.filter(|page| needs(page) == needed).collect();
+    assert!(!chosen.is_empty(), "no page needs {needed:?}");
+    chosen
 }
 
 /// Does all that the pages of one kind say.
 pub fn follow_pages_that_need(needed: Needs) {
-    let all = pages().into_iter().chain(["README.md".to_owned()]);
-    let chosen: Vec<String> = all.filter(|page| needs(page) == needed).collect();
-    assert!(!chosen.is_empty(), "no page needs {needed:?}");
-    chosen.iter().for_each(|page| follow(page));
+    pages_that_need(needed).iter().for_each(|page| follow(&quickstart(), page));
 }
 
-/// Does all that one page says.
-pub fn follow(page: &str) {
+/// A copy of `docs/quickstart`.
+pub fn quickstart() -> Project {
     let mut project = Project::empty();
     for name in ["orders.csv", "remand.toml"] {
         fs::copy(repository().join("docs/quickstart").join(name), project.path(name)).unwrap();
     }
-    project.set_env("WAREHOUSE_URL", "postgres://localhost");
+    project.set_env("DATABASE_URL", "postgres://localhost");
+    project
+}
+
+/// Does all that one page says.
+pub fn follow(project: &Project, page: &str) {
+    println!("{page}");
+    let mut background = Vec::new();
     for (tag, body) in fenced(&read(page)) {
         match (tag, tag.split_once(" file=")) {
-            (_, Some((_, path))) => project.write(path, body),
+            (_, Some((_, path))) => project.write(path, format!("{body}\n")),
             ("console", _) => {
-                format!("\n{body}").split("\n$ ").skip(1).for_each(|step| run(&project, step))
+                let steps = format!("\n{body}");
+                background.extend(steps.split("\n$ ").skip(1).filter_map(|it| run(project, it)));
             }
             ("toml", _) => {
                 project.write("block.toml", body);
                 let checked = project.run("--config block.toml check no-table");
-                // The tests of Kafka run those pages again.
                 if cfg!(feature = "kafka") || !checked.err.contains("built without Kafka") {
                     checked.exits(0);
                 }
             }
             ("sh", _) => {
-                for command in body.lines().filter_map(|line| line.strip_prefix("remand ")) {
-                    shell(&project, &format!("remand --config nowhere {command}")).says("nowhere");
-                }
+                let installs = |line: &str| INSTALLERS.iter().any(|it| line.starts_with(it));
+                assert!(body.lines().all(installs), "no test would run this:\n{body}");
             }
             _ => {}
         }
     }
 }
 
-fn shell(project: &Project, command: &str) -> Finished {
-    let script = format!(
-        "PATH={}:$PATH; exec 2>&1; {command}",
-        Project::binary().parent().unwrap().display()
-    );
-    Finished::of(for_guests(project.program("bash").args(["-c", &script])))
+fn shell(project: &Project, command: &str) -> Command {
+    let programs = Project::binary().parent().unwrap().display().to_string();
+    let mut shell = project.program("bash");
+    for_guests(shell.args(["-c", &format!("PATH={programs}:$PATH; exec 2>&1; {command}")]));
+    shell
 }
 
-fn run(project: &Project, step: &str) {
+/// Returns the command if it goes on in the background.
+fn run(project: &Project, step: &str) -> Option<Running> {
     let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
-    let printed = shell(project, command).exits(0).out;
+    let Some(command) = command.strip_suffix(" &") else {
+        let printed = Finished::of(&mut shell(project, command)).exits(0).out;
+        let missing = first_missing(shown, &printed);
+        assert_eq!(missing, None, "`{command}` does not print that line, but:\n{printed}");
+        return None;
+    };
+    let log = File::create(project.path("background.log")).unwrap();
+    let mut running = Running::start(shell(project, &format!("exec env {command}")).stdout(log));
+    wait_until(&format!("`{command}` prints {shown:?}"), || {
+        assert!(!running.has_ended(), "{}", project.read("background.log"));
+        first_missing(shown, &project.read("background.log")).is_none()
+    });
+    Some(running)
+}
+
+fn first_missing<'a>(shown: &'a str, printed: &str) -> Option<&'a str> {
     let mut lines = printed.lines().map(lasting_words);
-    for line in shown.lines().map(lasting_words).filter(|words| !words.is_empty()) {
-        assert!(lines.any(|it| it == line), "`{command}` does not print {line:?}, but:\n{printed}");
-    }
+    shown.lines().find(|line| {
+        let words = lasting_words(line);
+        !words.is_empty() && !lines.any(|it| it == words)
+    })
 }
 
 /// A line without its ids, times, hashes, sizes, fuel and charts.
@@ -111,11 +143,14 @@ pub fn pages() -> Vec<String> {
 
 fn needs(page: &str) -> Needs {
     let text = read(page);
-    let runs = |commands: [&str; 2]| commands.iter().any(|it| text.contains(&format!("\n$ {it} ")));
-    if runs(["remand sql", "remand-sql"]) {
+    let commands = || text.lines().filter_map(|line| line.strip_prefix("$ "));
+    let runs = |words: &[&str]| commands().any(|line| words.iter().any(|it| line.contains(it)));
+    if runs(&["remand sql", "remand-sql"]) {
         Needs::SqlProgram
-    } else if runs(["remand policy build", "cargo"]) {
+    } else if runs(&["remand policy build", "cargo "]) {
         Needs::Compiler
+    } else if runs(&["remand consume", "psql ", "curl ", "--fleet"]) {
+        Needs::Servers
     } else {
         Needs::Nothing
     }

@@ -1,10 +1,11 @@
-//! What release 0.1.0 stored and printed, as `tests/fixtures/0.1.0` keeps it.
+//! What each release stored and printed, as its directory in `tests/fixtures` keeps it.
+//!
+//! With `REMAND_SNAPSHOT=VERSION`, the tests first write those of its files that are missing.
 
 #![allow(clippy::unwrap_used, reason = "these are parts of tests")]
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -12,15 +13,52 @@ use serde_json::Value;
 
 use crate::{Finished, Project, repository};
 
-fn fixture(name: &str) -> PathBuf {
-    repository().join("tests/fixtures/0.1.0").join(name)
+const RELEASES: [&str; 2] = ["0.1.0", "0.1.1"];
+
+fn fixture(release: &str, name: &str) -> PathBuf {
+    repository().join("tests/fixtures").join(release).join(name)
 }
 
-/// The user's directory in one of the release's archives.
+fn is_to_be_made(release: &str, path: &Path) -> bool {
+    std::env::var("REMAND_SNAPSHOT").is_ok_and(|it| it == release) && !path.exists()
+}
+
+/// The user's directory in one of the archives of release 0.1.0.
 pub fn unpacked(name: &str) -> Project {
-    let (project, archive) = (Project::empty(), fixture(&format!("{name}.tar.gz")));
+    unpack(&fixture("0.1.0", &format!("{name}.tar.gz")))
+}
+
+/// The user's directory as `make` left it under `release`, with its rows in `rows.jsonl`.
+pub fn left_by(release: &str, name: &str, make: impl FnOnce() -> Project) -> Project {
+    let archive = fixture(release, &format!("{name}.tar.gz"));
+    if is_to_be_made(release, &archive) {
+        let project = make();
+        project.write("rows.jsonl", project.run("errors list --json").exits(0).out);
+        let options = "--owner=0 --group=0 --numeric-owner --exclude=reserve --exclude=run.* -czf";
+        Finished::of(project.program("tar").args(options.split(' ')).arg(&archive).arg("."))
+            .exits(0);
+    }
+    unpack(&archive)
+}
+
+fn unpack(archive: &Path) -> Project {
+    let project = Project::empty();
     Finished::of(project.program("tar").arg("-xzf").arg(archive)).exits(0);
     project
+}
+
+/// Checks that `now` has all that `then` had, at any depth.
+#[track_caller]
+pub fn assert_includes(now: &Value, then: &Value) {
+    match (now, then) {
+        (Value::Object(now), Value::Object(then)) => {
+            then.iter().for_each(|(key, value)| assert_includes(&now[key], value));
+        }
+        (Value::Array(now), Value::Array(then)) if now.len() == then.len() => {
+            now.iter().zip(then).for_each(|(now, then)| assert_includes(now, then));
+        }
+        _ => assert_eq!(now, then),
+    }
 }
 
 /// Checks that the store has the rows of `rows.jsonl`, each with every field that it had.
@@ -63,20 +101,43 @@ impl Surface {
         self.0.insert(fact);
     }
 
-    /// Checks that this has every line of the release's snapshot `name`. Under
-    /// `tests/fixtures/0.1.0/snapshot`, a snapshot that is missing is written first.
+    /// The names, types and choices in a JSON Schema or an OpenAPI document.
+    pub fn of_schema(schema: &Value) -> Surface {
+        let mut surface = Surface::default();
+        surface.add_schema("", schema);
+        surface
+    }
+
+    /// Checks that this has every line of each release's snapshot `name`.
     #[track_caller]
     pub fn assert_keeps(&self, name: &str) {
-        let path = fixture(&format!("{name}.txt"));
-        if std::env::var_os("REMAND_SNAPSHOT").is_some()
-            && let Ok(mut file) = File::create_new(&path)
-        {
-            self.0.iter().for_each(|fact| writeln!(file, "{fact}").unwrap());
+        let mut promised = String::new();
+        for release in RELEASES {
+            let path = fixture(release, &format!("{name}.txt"));
+            if is_to_be_made(release, &path) {
+                let added = self.0.iter().filter(|fact| !promised.lines().any(|it| it == *fact));
+                fs::write(&path, added.map(|fact| format!("{fact}\n")).collect::<String>())
+                    .unwrap();
+            }
+            promised += &fs::read_to_string(&path).unwrap_or_default();
         }
-        let promised = fs::read_to_string(&path).unwrap();
-        assert!(!promised.is_empty(), "{path:?} is empty");
+        assert!(!promised.is_empty(), "no release has the snapshot {name}");
         let lost: Vec<&str> = promised.lines().filter(|fact| !self.0.contains(*fact)).collect();
-        assert!(lost.is_empty(), "the release had these, and they must stay: {lost:#?}");
+        assert!(lost.is_empty(), "a release had these, and they must stay: {lost:#?}");
+    }
+
+    fn add_schema(&mut self, path: &str, part: &Value) {
+        const PROSE: [&str; 5] = ["description", "summary", "title", "examples", "version"];
+        match part {
+            Value::Object(fields) => {
+                let is_prose = |key: &str| PROSE.contains(&key) && !path.ends_with("/properties");
+                for (key, field) in fields.iter().filter(|(key, _)| !is_prose(key)) {
+                    self.add_schema(&format!("{path}/{key}"), field);
+                }
+            }
+            Value::Array(items) => items.iter().for_each(|item| self.add_schema(path, item)),
+            value => self.add(format!("{path} has {value}")),
+        }
     }
 
     fn add_fields(&mut self, path: &str, value: &Value) {

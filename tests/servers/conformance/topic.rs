@@ -34,10 +34,11 @@ impl Source for Topic {
         kafka.publish(name, [Message::default()].into_iter().chain(messages));
         kafka.delete_before(name, 1);
         project.set_env("KAFKA", kafka.brokers());
-        // A static member need not wait until the one that was killed is missed.
+        // A static member need not wait until the one that was killed is missed. Its session must
+        // outlast a restart of the broker, or it is fenced.
         let source = format!(
             "{{ type = 'kafka', url_env = 'KAFKA', topic = '{name}', group = '{name}', \
-             properties.group.instance.id = 'only' }}"
+             properties = {{ group.instance.id = 'only', session.timeout.ms = 200000 }} }}"
         );
         project.reconfigure("[load.t]", &format!("[load.t]\nsource = {source}"));
     }
