@@ -76,7 +76,7 @@ fn an_id_may_be_given_by_its_start() {
     project.run(&format!("errors show {short}")).exits(0).says("3,n3,n/a");
     project.run("errors show 0").exits(2).says("starts several ids");
     project.run("errors show f").exits(2).says("no row's id");
-    project.run("errors show xyz").exits(2).says("is no row id");
+    project.run("errors show xyz").exits(2).says("is not a row's id");
 }
 
 #[test]

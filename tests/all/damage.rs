@@ -35,7 +35,7 @@ fn a_directory_of_other_files_is_no_store() {
     project.write("in.csv", orders(1, |_| false));
     fs::create_dir(project.path("errors")).unwrap();
     project.write("errors/thesis.txt", "years of work");
-    assert_refused_and_untouched(&project, "no Remand error table");
+    assert_refused_and_untouched(&project, "not a Remand error table");
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn an_edit_of_no_column_is_named_in_the_row() {
     let project = loader(&rules("{ decide = 'retry', set_null = ['amout'] }"), "");
     project.write("in.csv", format!("{HEADER}1,a,n/a\n2,b,1\n"));
     project.run("load t in.csv").exits(0);
-    assert_has(&project.errors("")[0]["message"], "`amout`, which is no column");
+    assert_has(&project.errors("")[0]["message"], "`amout`, which is not a column");
 }
 
 #[test]

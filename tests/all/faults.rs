@@ -114,7 +114,7 @@ fn a_module_that_cannot_be_trusted_to_start_is_refused_at_load() {
         (sound.replace("(i32.const 1024)", "(i32.const -1)"), "input buffer lies outside"),
         (sound.replace("remand_decide", "decide"), "does not export the function `remand_decide"),
         (sound.replace("remand_abi_v1", "remand_abi_v2"), "speaks ABI 2"),
-        ("(module)".into(), "is no Remand policy"),
+        ("(module)".into(), "is not a Remand policy"),
     ];
     let modules = modules.map(|(text, refusal)| (wat::parse_str(text).unwrap(), refusal));
     let others = [

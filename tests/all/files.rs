@@ -211,7 +211,7 @@ fn a_flawed_gzip_names_its_flaw_and_from_a_pipe_says_what_that_means_for_its_row
     let files = [
         (whole[..whole.len() - 3].to_vec(), "is cut short", suspect),
         (wrong_checksum, "checksum", suspect),
-        (followed_by(b"\n"), "followed by bytes that are no gzip", incomplete),
+        (followed_by(b"\n"), "followed by bytes that are not gzip", incomplete),
         (followed_by(b"\x1F is no header"), "followed by bytes", incomplete),
         (followed_by(&[&[0][..], &whole].concat()), "followed by bytes", incomplete),
     ];
@@ -248,6 +248,6 @@ fn a_zone_that_says_no_offset_is_named_and_never_guessed() {
     for zone in &zones[..3] {
         let project = quick_loader();
         project.reconfigure("'decimal(10,2)'", &format!("'timestamptz', timezone = '{zone}'"));
-        project.run("check").exits(2).says(&format!("`{zone}` is no zone"));
+        project.run("check").exits(2).says(&format!("`{zone}` is not a zone"));
     }
 }

@@ -100,7 +100,7 @@ fn a_wrong_fix_is_refused_and_a_record_that_cannot_be_split_is_skipped() {
     replay(&project, &["--set", "amout=1"])
         .exits(2)
         .says("no column `amout`; it has id, name, amount");
-    replay(&project, &["--replace", "amount", "(", ""]).exits(2).says("no regular expression");
+    replay(&project, &["--replace", "amount", "(", ""]).exits(2).says("not a regular expression");
     replay(&project, &["--replace", "amount", "(n)", "$10"]).exits(2).says("no group `10`");
     replay(&project, &["--due", "--trim", "name"]).exits(2);
     let report = replay(&project, &["--set", "amount=2"]).exits(0).says("cannot be split").json();

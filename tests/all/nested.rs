@@ -30,7 +30,7 @@ fn a_path_reads_objects_and_arrays_and_what_lies_beside_it_is_said() {
         report["unknown_columns"][0]["add"],
         r#"{ name = "customer_phone", path = "/customer/phone", type = "text" }"#
     );
-    assert_has(&texts(&project.errors(""), "message")[0], "`/price`, which is no object");
+    assert_has(&texts(&project.errors(""), "message")[0], "`/price`, which is not an object");
 }
 
 #[test]

@@ -54,14 +54,19 @@ fn a_dry_run_says_why_rows_would_still_fail_up_to_an_escalation() {
     assert_eq!(
         project.json("replay t --dry-run")["failed_because"],
         json!([
-            cause("cast.invalid", Some("amount"), 2, "amount: `x` is no decimal(10,2)"),
+            cause("cast.invalid", Some("amount"), 2, "amount: `x` is not a valid decimal(10,2)"),
             cause("parse.columns", None, 1, "expected 3 fields, found 2")
         ])
     );
     project.reconfigure("[tables.t]", "[tables.t]\npolicy = 'builtin:escalate'");
     assert_eq!(
         project.run("replay t --dry-run --json").exits(3).json()["failed_because"],
-        json!([cause("cast.invalid", Some("amount"), 1, "amount: `x` is no decimal(10,2)")])
+        json!([cause(
+            "cast.invalid",
+            Some("amount"),
+            1,
+            "amount: `x` is not a valid decimal(10,2)"
+        )])
     );
 }
 

@@ -46,7 +46,7 @@ fn a_rewrite_that_changes_nothing_is_passed_over_and_a_wrong_one_is_refused() {
     let report = load(&project, "in.csv", "1,a,N/A\n2,b,x\n");
     assert_eq!([&report["repaired"], &report["dropped"], &report["retried"]], [1, 1, 1]);
     for (step, why) in [
-        ("replace = '(', with = ''", "no regular expression"),
+        ("replace = '(', with = ''", "not a regular expression"),
         ("replace = 'a'", "go together"),
         ("replace = '(a)', with = '$1000'", "a group that the pattern lacks"),
         ("", "exactly one"),

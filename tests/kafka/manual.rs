@@ -48,7 +48,6 @@ fn the_manuals_unit_starts_reloads_and_stops_a_worker() {
     let kafka = Kafka::shared();
     kafka.create("systemd", 1, &[]);
     let project = crate::support::consumer(&kafka, "systemd", "", "");
-    project.run(&command("ExecStartPre=")).exits(0);
     let mut worker = project.start("worker", &command("ExecStart="));
     kafka.publish("systemd", [crate::support::order(1, "1")]);
     wait_until("it works", || project.written().len() == 1);

@@ -259,7 +259,7 @@ def test_no_filter_hides_a_lazy_jobs_escalation(spark, project):
 def test_an_empty_frame_and_mistakes(spark, project):
     with run(orders(spark).limit(0)) as (good, failed):
         assert (good.count(), remand.spark.save(failed)) == (0, 0)
-        with pytest.raises(ValueError, match="no frame of failures"):
+        with pytest.raises(ValueError, match="not a frame of failures"):
             remand.spark.save(good)
     with pytest.raises(remand.Error, match="inside foreachBatch"):
         run(spark.readStream.format("rate").load())

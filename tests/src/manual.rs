@@ -15,6 +15,8 @@ use std::process::Command;
 use crate::support::for_guests;
 use crate::{Finished, Project, Running, repository, wait_until};
 
+/// The one page that starts in an empty directory.
+const TUTORIAL: &str = "docs/tutorial.md";
 const INSTALLERS: [&str; 4] = ["cargo install ", "pip install ", "rustup ", "sudo "];
 
 /// What a page's commands take beside `remand`. Each kind of page is followed by one test target.
@@ -40,7 +42,9 @@ pub fn pages_that_need(needed: Needs) -> Vec<String> {
 
 /// Does all that the pages of one kind say.
 pub fn follow_pages_that_need(needed: Needs) {
-    pages_that_need(needed).iter().for_each(|page| follow(&quickstart(), page));
+    for page in pages_that_need(needed) {
+        follow(&if page == TUTORIAL { Project::empty() } else { quickstart() }, &page);
+    }
 }
 
 /// A copy of `docs/quickstart`.

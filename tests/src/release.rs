@@ -104,7 +104,7 @@ impl Surface {
     /// The names, types and choices in a JSON Schema or an OpenAPI document.
     pub fn of_schema(schema: &Value) -> Surface {
         let mut surface = Surface::default();
-        surface.add_schema("", schema);
+        surface.add_schema("", schema, schema, &[]);
         surface
     }
 
@@ -126,16 +126,30 @@ impl Surface {
         assert!(lost.is_empty(), "a release had these, and they must stay: {lost:#?}");
     }
 
-    fn add_schema(&mut self, path: &str, part: &Value) {
-        const PROSE: [&str; 5] = ["description", "summary", "title", "examples", "version"];
+    /// A definition counts where it is used, since its name is not promised.
+    fn add_schema(&mut self, path: &str, part: &Value, root: &Value, within: &[&str]) {
+        const FREE: [&str; 7] =
+            ["description", "summary", "title", "examples", "version", "definitions", "components"];
         match part {
             Value::Object(fields) => {
-                let is_prose = |key: &str| PROSE.contains(&key) && !path.ends_with("/properties");
-                for (key, field) in fields.iter().filter(|(key, _)| !is_prose(key)) {
-                    self.add_schema(&format!("{path}/{key}"), field);
+                let is_free = |key: &str| FREE.contains(&key) && !path.ends_with("/properties");
+                for (key, field) in fields.iter().filter(|(key, _)| !is_free(key)) {
+                    match (key.as_str(), field.as_str()) {
+                        ("$ref", Some(name)) if within.contains(&name) => {}
+                        ("$ref", Some(name)) => {
+                            let named = root.pointer(name.trim_start_matches('#')).unwrap();
+                            self.add_schema(path, named, root, &[within, &[name]].concat());
+                        }
+                        ("allOf" | "anyOf" | "oneOf", _) => {
+                            self.add_schema(path, field, root, within)
+                        }
+                        _ => self.add_schema(&format!("{path}/{key}"), field, root, within),
+                    }
                 }
             }
-            Value::Array(items) => items.iter().for_each(|item| self.add_schema(path, item)),
+            Value::Array(items) => {
+                items.iter().for_each(|item| self.add_schema(path, item, root, within));
+            }
             value => self.add(format!("{path} has {value}")),
         }
     }

@@ -202,7 +202,7 @@ impl Pipeline {
     /// The statement that creates the table of its sink.
     pub fn create_table(&self) -> Result<String> {
         let other = || {
-            self.section.error("sink", "is no PostgreSQL table, so there is none to create; give the sink type = \"postgres\"")
+            self.section.error("sink", "is not a PostgreSQL table, so there is none to create; give the sink type = \"postgres\"")
         };
         self.sink.create_table(&self.section)?.ok_or_else(other)
     }

@@ -91,7 +91,7 @@ impl TryFrom<String> for Zone {
             |zone: &TimeZone| !zone.is_unknown() && zone.iana_name() != Some("Factory");
         TimeZone::get(&name).ok().filter(is_a_place).map(Zone).ok_or_else(|| {
             format!(
-                "`{name}` is no zone of this machine's database; expected \"UTC\" or such as \
+                "`{name}` is not a zone in this machine's database; expected \"UTC\" or such as \
                  \"Europe/Oslo\", or install or update tzdata"
             )
         })

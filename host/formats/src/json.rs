@@ -69,7 +69,7 @@ pub(crate) fn meant_as_path(record: &Entries<'_>, name: &str) -> Option<String> 
     })?;
     let pointer = steps.iter().fold(String::new(), |pointer, step| below(&pointer, step));
     Some(format!(
-        "`{name}` is no key, but a nested field; give its column path = {pointer:?} in place of from"
+        "`{name}` is not a key, but a nested field; give its column path = {pointer:?} in place of from"
     ))
 }
 

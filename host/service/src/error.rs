@@ -63,7 +63,7 @@ pub enum Error {
     NotEmpty(PathBuf),
 
     /// This text was given as a row's id.
-    #[error("`{0}` is no row id, nor the start of one")]
+    #[error("`{0}` is not a row's id, or the start of one; `remand errors list` shows the ids")]
     NotAnId(String),
 
     /// Every writer was read, and none has a row whose id starts with this.

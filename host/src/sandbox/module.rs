@@ -105,7 +105,7 @@ fn check_version(module: &wasmtime::Module) -> Result<(), String> {
              the policy with this release's SDK"
         )),
         None => Err(format!(
-            "is no Remand policy: it does not export `{}{VERSION}`; is `export_policy!` missing?",
+            "is not a Remand policy: it does not export `{}{VERSION}`; is `export_policy!` missing?",
             names::VERSION_PREFIX
         )),
     }

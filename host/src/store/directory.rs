@@ -92,7 +92,7 @@ impl StoreDir {
                 "this error table has format {newer}, and this release reads up to format {FORMAT}; upgrade Remand"
             )),
             None => refuse(format!(
-                "this is no Remand error table: it holds files, and no valid {MARKER} marker; \
+                "this is not a Remand error table: it holds files, and no valid {MARKER} marker; \
                  set store.path to a new or empty directory"
             )),
         }

@@ -58,7 +58,9 @@ impl TryFrom<String> for Delay {
 
     fn try_from(text: String) -> Result<Delay, String> {
         let parsed = humantime::parse_duration(&text);
-        parsed.map(Delay).map_err(|_| format!("`{text}` is no duration; write \"100ms\" or \"2s\""))
+        parsed
+            .map(Delay)
+            .map_err(|_| format!("`{text}` is not a duration; write \"100ms\" or \"2s\""))
     }
 }
 

@@ -31,7 +31,7 @@ impl TryFrom<String> for Pattern {
     type Error = String;
 
     fn try_from(text: String) -> Result<Pattern, String> {
-        Regex::new(&text).map(Pattern).map_err(|why| format!("is no regular expression: {why}"))
+        Regex::new(&text).map(Pattern).map_err(|why| format!("is not a regular expression: {why}"))
     }
 }
 

@@ -99,7 +99,7 @@ impl Installer {
         let mut calls = Vec::new();
         node.apply_expressions(&mut |expr| {
             let Some(AsyncFuncExpr { name, func, .. }) = expr.downcast_ref() else {
-                return internal_err!("{expr} is no async call");
+                return internal_err!("{expr} is not an async call");
             };
             let guarded = self.guarded(Marked { marker, expr: func, unshared: None }, name)?;
             // The marker's text is that of just one of the expressions above.

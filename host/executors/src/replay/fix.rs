@@ -66,7 +66,7 @@ impl fmt::Display for Fix {
 type Step = Box<dyn Fn(Option<String>) -> Option<String>>;
 
 impl Fix {
-    /// Refuses a pattern that is no regular expression, or a replacement that names no group of it.
+    /// Refuses a pattern that is not a regular expression, or a replacement that names no group of it.
     pub fn check(&self) -> Result<()> {
         self.step().map(drop)
     }
@@ -80,7 +80,7 @@ impl Fix {
             Op::Null => Box::new(|_| None),
             Op::Replace { pattern, with } => {
                 let regex = Regex::new(&pattern).map_err(|why| {
-                    Error::Mismatch(format!("`{pattern}` is no regular expression: {why}"))
+                    Error::Mismatch(format!("`{pattern}` is not a regular expression: {why}"))
                 })?;
                 check_groups(&regex, &with)?;
                 on_text(move |text| regex.replace_all(text, &with).into_owned())

@@ -35,7 +35,7 @@ pub(crate) struct Surroundings {
     pub(crate) unkept: Unkept,
 }
 
-/// Why a value is refused. The text goes on from "`value` is no `type`".
+/// Why a value is refused. The text goes on from "`value` is not a valid `type`".
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Refusal {
     Invalid(&'static str),

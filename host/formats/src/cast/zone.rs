@@ -17,15 +17,14 @@ pub(super) fn offset_in_named(name: &str, local: DateTime) -> Result<Offset, Ref
     let zone = TimeZone::get(name).map_err(|_| {
         refusal("is not in this machine's database; if it is a real one, install or update tzdata")
     })?;
-    offset_in(&zone, local)
-        .map_err(|_| refusal("changed its clocks then, so it is no single moment"))
+    offset_in(&zone, local).map_err(|_| refusal("changed its clocks then, so it is not one moment"))
 }
 
 pub(super) fn offset_in(zone: &TimeZone, local: DateTime) -> Result<Offset, Refusal> {
     match zone.to_ambiguous_timestamp(local).offset() {
         AmbiguousOffset::Unambiguous { offset } => Ok(offset),
         _ => Err(Refusal::Invalid(
-            "the clocks changed then, so it is no single moment in the column's timezone",
+            "the clocks changed then, so it is not one moment in the column's timezone",
         )),
     }
 }

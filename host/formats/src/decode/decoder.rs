@@ -245,7 +245,7 @@ impl Decoder {
                 Some(at) => {
                     cells.values[at] = value.as_ref().map_or(Cell::Null, |it| Cell::Text(it.into()))
                 }
-                None => missed = format!("; the policy edits `{column}`, which is no column"),
+                None => missed = format!("; the policy edits `{column}`, which is not a column"),
             }
         }
         Ok((cells, missed))
@@ -398,7 +398,13 @@ impl Decoder {
             } else {
                 let end = value.char_indices().nth(QUOTED_CHARS).map_or(value.len(), |(at, _)| at);
                 let dots = if end < value.len() { "…" } else { "" };
-                message.extend([": `", &value[..end], dots, "` is no ", &self.type_names[index]]);
+                message.extend([
+                    ": `",
+                    &value[..end],
+                    dots,
+                    "` is not a valid ",
+                    &self.type_names[index],
+                ]);
                 message.extend(if hint.is_empty() { ["", "", ""] } else { [" (", hint, ")"] });
             }
         }

@@ -82,16 +82,16 @@ pub(super) fn of_value<'a>(
             ));
         }
         Some(_) => {
-            return Err(Rejection::new("parse.operation", "it is no insert, update or delete"));
+            return Err(Rejection::new("parse.operation", "it is not an insert, update or delete"));
         }
         None => {
             return Err(Rejection::new(
                 "parse.envelope",
-                "it has no `op`, so it is no change event of Debezium",
+                "it has no `op`, so it is not a change event of Debezium",
             ));
         }
     };
-    let missing = || Rejection::new("parse.envelope", format!("its `{side}` is no row"));
+    let missing = || Rejection::new("parse.envelope", format!("its `{side}` is not a row"));
     let row = value_of(&fields, side).filter(|it| it.starts_with('{')).ok_or_else(missing)?;
     typed(&entries(row)?, schema.as_ref().and_then(|it| it.of(side)), deletes, keys, settings)
 }
@@ -196,7 +196,7 @@ fn typed<'a>(
                 columns: vec![(index, cell.raw().map_or("", |it| it.as_str()).to_owned())],
                 ..Rejection::new(
                     "cast.invalid",
-                    format!("{} is no {} ({why})", column.name, column.kind),
+                    format!("{} is not a valid {} ({why})", column.name, column.kind),
                 )
             })?,
         };
@@ -255,7 +255,7 @@ fn by_config<'a>(
     match (cell, column.decimal_format()) {
         (Cell::Json(json), _) if json.starts_with('{') => Ok(with_own_scale(json)),
         (Cell::Text(text), Some(UNSCALED)) => {
-            from_base64(text, scale as i32).map(Some).ok_or("it is no base64")
+            from_base64(text, scale as i32).map(Some).ok_or("it is not base64")
         }
         // Even `1234` is base64.
         (Cell::Text(text), None)

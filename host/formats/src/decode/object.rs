@@ -107,7 +107,8 @@ impl<'a> Found<'a> {
             }
             None if is_known => Vec::new(),
             None => {
-                let message = format!("a path leads into `{}`, which is no object here", pointer());
+                let message =
+                    format!("a path leads into `{}`, which is not an object here", pointer());
                 return Err(Rejection::new("parse.columns", message));
             }
         };

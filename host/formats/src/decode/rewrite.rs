@@ -32,7 +32,7 @@ impl Decoder {
     ) -> Result<Vec<u8>, &'static str> {
         let (text, column) = (utf8(record).map_err(|_| UNSPLIT)?, &self.columns()[index]);
         if column.fill.is_some() {
-            return Err("the column is filled by the load, and is no part of their record");
+            return Err("the column is filled by the load, and is not part of their record");
         }
         let (place, new) = match self.layout.format {
             Format::Csv => {

@@ -36,7 +36,7 @@ impl<R: Read> Gunzip<R> {
             ErrorKind::UnexpectedEof => "this gzip is cut short".to_owned(),
             _ if has_header => format!("this gzip is damaged ({cause})"),
             _ if self.is_first_member => {
-                let problem = "this is no gzip; if it is plain text, set compression = \"none\"";
+                let problem = "this is not gzip; if it is plain text, set compression = \"none\"";
                 return io::Error::new(ErrorKind::InvalidData, problem);
             }
             _ => return self.trailing_bytes(),
@@ -51,7 +51,7 @@ impl<R: Read> Gunzip<R> {
             true => "the rows already written passed its checksum, but records may be missing",
             false => "get a whole copy, or unpack it with `gzip -dc` if those bytes do not matter",
         };
-        let problem = format!("this gzip is followed by bytes that are no gzip; {way_out}");
+        let problem = format!("this gzip is followed by bytes that are not gzip; {way_out}");
         io::Error::new(ErrorKind::InvalidData, problem)
     }
 }

@@ -87,7 +87,7 @@ fn read(json: &str) -> PyResult<Row> {
     };
     parse().map_err(|problem: serde_json::Error| {
         PyValueError::new_err(format!(
-            "this is no frame of failures ({problem}); keep all of its columns as they are"
+            "this is not a frame of failures ({problem}); keep all of its columns as they are"
         ))
     })
 }

@@ -26,7 +26,7 @@ pub enum BadExport {
     #[error("row {0} has bad base64")]
     Base64(RowId),
     /// A row's id is missing or was changed.
-    #[error("`{0}` is no row's id; leave the column {ID} as it was")]
+    #[error("`{0}` is not a row's id; leave the column {ID} as it was")]
     NoId(String),
     /// This row has two corrections.
     #[error("row {0} is there twice; remove one")]

@@ -31,7 +31,8 @@ impl Service {
     /// A policy that refuses the table's settings cannot be tried.
     fn sample_fault(&self, table: &str, module: &str) -> Option<String> {
         let policy = Policy::candidate(&self.config, table, module, None).ok()?;
-        let failure = Failure::new(Class::Data, "cast.invalid", "amount: `n/a` is no decimal");
+        let failure =
+            Failure::new(Class::Data, "cast.invalid", "amount: `n/a` is not a valid decimal");
         let failure = failure.stage("parse").payload("7,anvil,n/a").column("amount", "n/a");
         let fault = policy.trial(&failure, &Context::new(table)).decision.err()?;
         Some(format!("it faults on a sample failure ({fault})"))

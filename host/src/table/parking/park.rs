@@ -141,7 +141,7 @@ impl Parking {
         let mut entry = row.entry();
         let parked = entry.parked.as_mut().filter(|_| row.table == self.table.name());
         let parked =
-            parked.ok_or_else(|| Error::mismatch("this is no waiting row of this table"))?;
+            parked.ok_or_else(|| Error::mismatch("this is not a waiting row of this table"))?;
         (parked.turn, parked.behind) = (None, None);
         self.append(entry)
     }

@@ -33,7 +33,7 @@ def refuse_changes(values: Iterable[Any], kind: pa.DataType) -> None:
     elif pa.types.is_list(kind):
         lists = _present(values)
         if any(isinstance(it, str | bytes | Mapping) for it in lists):
-            raise TypeError("it is no list")
+            raise TypeError("it is not a list")
         refuse_changes((item for it in lists for item in it), kind.value_type)
     elif pa.types.is_struct(kind):
         structs = _present(values)

@@ -20,7 +20,7 @@ def save(failed: DataFrame, config: _config.Config = "remand.toml") -> int:
     With `[store.forward]` they go on to the fleet's table, or else it raises `NotForwarded`.
     """
     if missing := [name for name in FIELDS if name not in failed.columns]:
-        raise ValueError(f"this is no frame of failures, as it lacks the column {missing[0]!r}")
+        raise ValueError(f"this is not a frame of failures, as it lacks the column {missing[0]!r}")
     return save_frame(failed, _config.load(config))
 
 

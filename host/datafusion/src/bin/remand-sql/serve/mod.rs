@@ -72,7 +72,7 @@ impl Serve {
         let tls = files.map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
         if !self.listen.ip().is_loopback() && tls.is_none() && !self.allow_plaintext {
             return Err(Exit::Usage(format!(
-                "{} is no loopback address, and error rows hold your data; give --tls-cert and \
+                "{} is not a loopback address, and error rows hold your data; give --tls-cert and \
                  --tls-key, or --allow-plaintext",
                 self.listen.ip()
             )));

@@ -221,7 +221,8 @@ async fn read_comment(client: &Client, table: &TableName) -> Result<String, Sink
                   WHERE attrelid = $1::regclass AND attname = 'record_key'";
     let row = client.query_typed_opt(select, &[(&table.to_string(), Type::TEXT)]).await?;
     let row = row.ok_or_else(|| {
-        let message = format!("{table} is no fleet's table; name another in store.forward.table");
+        let message =
+            format!("{table} is not a fleet's table; name another in store.forward.table");
         Error::Mismatch(message)
     })?;
     Ok(row.try_get(0)?)

@@ -19,7 +19,7 @@ pub(super) fn service(service: &str, files: &[PathBuf]) -> Result<Vec<(String, S
         let pair = |(line, number): (&str, u64)| match line.split_once('=') {
             Some((name, value)) if name != "service" => Ok((name.to_owned(), value.to_owned())),
             _ => Err(format!(
-                "names a service, but line {number} of {} is no `parameter=value`",
+                "names a service, but line {number} of {} is not `parameter=value`",
                 path.display()
             )),
         };
