@@ -145,7 +145,7 @@ fn make_mended() -> Project {
         "{ value = '?', decide = 'retry', set_null = ['*'] }, \
          { value = 'later', decide = 'retry', backoff = '1h', max_backoff = '1h' }",
     );
-    let retry = "retry = { park = true, max_delay = '1h', max_elapsed = '100 years' }";
+    let retry = "retry = { park = true, max_delay = '1h', max_elapsed = '365 days' }";
     let shadow = "shadow = 'builtin:drop'\nshadow_settings = {}";
     let mut project = loader(&format!("{policy}\n{retry}\n{shadow}"), "order_key = ['name']");
     project.set_env("REMAND_USER", "on call");
@@ -163,7 +163,7 @@ fn make_mended() -> Project {
 fn the_causes_history_shadows_runs_and_checkpoints_of_0_1_1_go_on() {
     let project = release::left_by("0.1.1", "mended", make_mended);
     let statuses = || texts(&project.errors(""), "status").join(" ");
-    assert_eq!(statuses(), "repaired resolved open dismissed waiting waiting");
+    assert_eq!(statuses(), "resolved open dismissed repaired waiting waiting");
     let then = serde_json::from_str(&project.read("answers.json")).unwrap();
     assert_includes(&beside_the_rows(&project), &then);
     for (row, then) in project.errors("").iter().zip(project.read("rows.jsonl").lines()) {
@@ -178,5 +178,5 @@ fn the_causes_history_shadows_runs_and_checkpoints_of_0_1_1_go_on() {
     project.run("load t in.csv").exits(0).says("already loaded");
     assert_eq!(project.json("replay t")["resolved"], 1);
     assert_eq!(numbers(&project.written(), "id"), [1, 2, 3, 6, 7, 4]);
-    assert_eq!(statuses(), "repaired resolved resolved dismissed resolved resolved");
+    assert_eq!(statuses(), "resolved resolved dismissed repaired resolved resolved");
 }

@@ -14,7 +14,7 @@ fn every_command_and_flag_of_the_release_stays() {
 #[test]
 fn every_route_and_field_of_the_api_stays() {
     let project = loader("", "");
-    Surface::of_schema(&Ui::start(&project, "").get("/openapi.json")).assert_keeps("api");
+    Surface::of_schema(&Ui::start(&project, "").get("openapi.json")).assert_keeps("api");
 }
 
 /// Runs commands with `--json`, and notes their fields.

@@ -56,10 +56,10 @@ fn wait_for_letters(kafka: &Kafka, topic: &str, product: &mut Running, letters: 
 fn connect_s_letters_become_rows_and_one_that_comes_back_50_times_stays_one() {
     let kafka = Kafka::shared();
     let policy = rules(&format!("{{ class = 'transient', {RETRY} }}, {{ decide = 'record' }}"));
-    let project = mender(&kafka, "billing", 1, &format!("{policy}\nretry.max_attempts = 51"));
+    let project = mender(&kafka, "invoices", 1, &format!("{policy}\nretry.max_attempts = 51"));
     let slow = Message::new("c", r#""slow""#).with("trace", "1").with("trace", [0xFF]);
     kafka.publish(
-        "billing",
+        "invoices",
         [
             Message::new("a", "{}"),
             Message::new("b", "{oops"),
@@ -68,8 +68,8 @@ fn connect_s_letters_become_rows_and_one_that_comes_back_50_times_stays_one() {
         ],
     );
     let mut product =
-        connect(&kafka, "billing", "errors.deadletterqueue.context.headers.enable=true");
-    wait_for_letters(&kafka, "billing", &mut product, 3);
+        connect(&kafka, "invoices", "errors.deadletterqueue.context.headers.enable=true");
+    wait_for_letters(&kafka, "invoices", &mut product, 3);
     let worker = project.start("worker", "consume t");
     wait_until("all are given up", || project.errors("--status open").len() == 3);
     stop(worker);
@@ -86,9 +86,9 @@ fn connect_s_letters_become_rows_and_one_that_comes_back_50_times_stays_one() {
         (vec![1, 2, 3], vec![1, 51, 1])
     );
     let facts = ["class", "message", "source", "partition", "key"].map(|it| rows[1][it].clone());
-    assert_eq!(json!(facts), json!(["transient", "Read timed out", "billing", 0, "c"]));
+    assert_eq!(json!(facts), json!(["transient", "Read timed out", "invoices", 0, "c"]));
 
-    let retries = kafka.read("billing").split_off(4);
+    let retries = kafka.read("invoices").split_off(4);
     assert_eq!(retries.len(), 50);
     for mut retry in retries {
         assert_eq!(retry.headers.pop().unwrap().0, "remand.retry");
@@ -99,10 +99,10 @@ fn connect_s_letters_become_rows_and_one_that_comes_back_50_times_stays_one() {
     for attempts in [2, 3] {
         assert_eq!(project.json("replay t --code java.NullPointerException")["resolved"], 1);
         assert_eq!(
-            kafka.read("billing").pop().map(|it| (it.key, it.value)),
+            kafka.read("invoices").pop().map(|it| (it.key, it.value)),
             Some((Some(b"d".into()), None))
         );
-        wait_for_letters(&kafka, "billing", &mut product, 52 + attempts as usize);
+        wait_for_letters(&kafka, "invoices", &mut product, 52 + attempts as usize);
         drain(&project);
         assert_eq!(
             numbers(&project.errors("--code java.NullPointerException --status open"), "attempts"),

@@ -22,7 +22,7 @@ fn make_worker() -> Project {
     let (kafka, server) = (broker(), Postgres::new());
     server.sql("CREATE TABLE orders (id int PRIMARY KEY, name text, amount numeric)");
     let policy = rules("{ value = 'later', decide = 'retry', backoff = '1h', max_backoff = '1h' }");
-    let retry = "retry = { park = true, max_delay = '1h', max_elapsed = '100 years' }";
+    let retry = "retry = { park = true, max_delay = '1h', max_elapsed = '365 days' }";
     let worker = consumer(&kafka, TOPIC, &format!("{policy}\n{retry}"), "");
     let project = into(worker, &server, ", key = ['id']");
     drain(&project);
@@ -51,10 +51,7 @@ fn the_offsets_and_waiting_records_of_0_1_1_go_on_with_its_store_and_without() {
         assert_eq!(counts(&drain(&project)), [1, 1, 0, 0]);
         project.json("errors retry --all");
         drain(&project);
-        assert_eq!(
-            server.sql("SELECT id, amount FROM orders ORDER BY id"),
-            "1|1.00\n3|3.00\n5|5.00"
-        );
+        assert_eq!(server.sql("SELECT id, amount FROM orders ORDER BY id"), "1|1\n3|3\n5|5");
     }
 }
 

@@ -291,9 +291,7 @@ fn another_file_under_the_same_name_is_loaded_and_the_earlier_rows_are_named() {
     let project = with_file("", "", format!("{HEADER}1,a,1\n2,b,n/a\n"));
     project.run("load t in.csv").exits(0);
     // A reversal is another record, and so is a longer one after a line that had ended.
-    for (records, says) in
-        [("1,a,-1\n", "1 rows of the last file"), ("1,a,-12\n", "from its start")]
-    {
+    for (records, says) in [("1,a,-1\n", "still has 1 open row"), ("1,a,-12\n", "from its start")] {
         project.write("in.csv", format!("{HEADER}{records}"));
         project.run("load t in.csv").exits(0).says(says);
     }

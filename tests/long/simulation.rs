@@ -84,7 +84,9 @@ fn config(it: &Embedded) -> Config {
 
 #[test]
 fn every_record_is_written_recorded_or_dropped_exactly_once() {
-    let keys = probe("on_policy_fault = 'record'\nretry.max_attempts = 2\nlimits.fuel = 100000");
+    // After each restart, the first endless loop is measured with the fuel for setting up.
+    let limits = "limits = { fuel = 100000, setup_fuel = 1000000 }";
+    let keys = probe(&format!("on_policy_fault = 'record'\nretry.max_attempts = 2\n{limits}"));
     let _keeps_the_module_compiled = Policy::open(&config(&Embedded::new(&keys)), "t").unwrap();
     for seed in 0..sized(8, 200) {
         let it = Embedded::new(&keys);

@@ -207,7 +207,7 @@ def test_sparks_corrupt_rows_go_to_the_policy(spark, project, kind, text):
 @pytest.mark.parametrize(
     ("budget", "passed"),
     [
-        ("max_errors = 9", "more than 9 records failed"),
+        ("max_errors = 9", "more records failed than the 9 allowed"),
         ("max_errors = 10", None),
         # Some tasks are over this by themselves.
         ("max_ratio = 0.01", None),

@@ -46,7 +46,7 @@ fn a_mended_file_supersedes_its_earlier_rows() {
     // A rolling export has most of the last one's records, and not the one that failed.
     let project = upsert(&server, "");
     load(&project, "in.csv", "1,a,n/a\n2,b,2\n3,c,3\n4,d,4\n");
-    load(&project, "in.csv", "2,b,2\n3,c,3\n4,d,4\n5,e,5\n").says("1 rows of the last file");
+    load(&project, "in.csv", "2,b,2\n3,c,3\n4,d,4\n5,e,5\n").says("still has 1 open row");
     assert_eq!(texts(&project.errors("--status open"), "payload"), ["1,a,n/a"]);
 }
 
@@ -82,7 +82,7 @@ fn a_replay_leaves_a_key_alone_that_was_written_after_its_record_failed() {
     let server = Postgres::new();
     let project = upsert(&server, "");
     load(&project, "monday.csv", "1,old,1\n2,monday,n/a\n1,new,n/a\n3,old,n/a\n3,new,3\n");
-    load(&project, "tuesday.csv", "2,tuesday,2\n").says("1 error rows dismissed");
+    load(&project, "tuesday.csv", "2,tuesday,2\n").says("1 error row dismissed");
     accept_na(&project);
     assert_eq!(project.json("replay t")["resolved"], 1);
     assert_eq!(table(&server), "1,new 2,tuesday,2.00 3,new,3.00");
@@ -115,7 +115,7 @@ fn a_replay_says_how_many_rows_it_replaces_and_can_spare_them() {
     project
         .run("replay t --dry-run")
         .exits(0)
-        .says("1 resolved rows would replace")
+        .says("1 resolved row would replace")
         .says("--keep-existing");
     let report = project.json("replay t --keep-existing");
     assert_eq!([&report["resolved"], &report["skipped"], &report["replaced"]], [2, 1, 0]);

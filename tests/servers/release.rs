@@ -172,5 +172,5 @@ fn a_fleet_of_0_1_1_carries_out_what_was_asked_and_sends_nothing_twice() {
     project.json("errors forward");
     assert_eq!(pending(), [0, 0]);
     assert_eq!(texts(&project.errors("--fleet"), "status"), ["resolved", "resolved", "open"]);
-    assert_eq!(server.sql("SELECT id, amount FROM orders ORDER BY id"), "1|1.50\n2|2.00\n3|3.00");
+    assert_eq!(server.sql("SELECT id, amount FROM orders ORDER BY id"), "1|1.50\n2|2\n3|3");
 }

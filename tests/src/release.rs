@@ -192,7 +192,9 @@ impl Surface {
             }
             self.add_with_values(argument, &entry);
         }
-        for entry in entries(&help, "Options:") {
+        let headings = help.lines().filter(|line| line.ends_with(':') && !line.starts_with(' '));
+        let all = headings.flat_map(|heading| entries(&help, heading));
+        for entry in all.filter(|entry| entry.starts_with('-')) {
             let spellings = entry.split(' ').take_while(|word| word.starts_with('-'));
             let takes_value = entry.split(' ').nth(spellings.clone().count()).unwrap_or_default();
             let value = if takes_value.starts_with('<') { " VALUE" } else { "" };

@@ -176,7 +176,7 @@ fn a_connection_that_the_network_has_lost_times_out_and_its_locks_are_freed() {
     let mut held = HeldLoad::start(&server, &project);
     is_lost.store(true, Ordering::SeqCst);
     held.release();
-    held.wait_for_word(&project, "is not working on our request");
+    held.wait_for_word(&project, "is not working on the request");
     held.assert_finishes(&server, &project);
 }
 
