@@ -8,7 +8,7 @@ use crate::{Fingerprint, RowId, Status};
 /// Which rows to read or remove. It starts with all of them, oldest first, and each call narrows it:
 /// two different tables, or two statuses, match no row.
 ///
-/// Every condition but [`source`](Self::source) and [`containing`](Self::containing) is answered from
+/// Every condition but [`source`](Self::source) and [`search`](Self::search) is answered from
 /// an index.
 ///
 /// ```

@@ -7,7 +7,6 @@ import sys
 
 import remand
 import remand.spark
-
 from support import REPOSITORY
 
 
