@@ -117,7 +117,7 @@ fn an_escalation_stops_at_its_message_and_leaves_one_row_however_often_it_is_run
         assert_eq!((project.written().len(), project.errors("").len()), (1, 1));
     }
     project.reconfigure("'escalate'", "'drop'");
-    project.run("replay t").says("1 skipped: their offsets are not committed");
+    project.run("replay t").says("1 skipped: the offset is not committed");
     assert_eq!((counts(&drain(&project)), project.errors("").len()), ([2, 1, 0, 1], 0));
 }
 
@@ -175,7 +175,7 @@ fn check_names_a_missing_topic_and_a_property_that_cannot_stand() {
     run(&project).exits(2).says("there is no topic `nowhere`");
     for (property, problem) in [
         ("sasl.password = 'x'", "name its variable in properties_env"),
-        ("enable.auto.commit = true", "is Remand's to set"),
+        ("enable.auto.commit = true", "Remand sets"),
         ("fetch.max.byte = 1", "No such configuration property"),
     ] {
         let project = consumer(&kafka, "nowhere", "", "");
@@ -258,4 +258,14 @@ fn init_reads_a_topic_through_connects_wrapper_and_a_row_has_its_place() {
         project.written(),
         [json!({ "part": 2, "at": 0, "id": 7, "customer_city": "Oslo" })]
     );
+}
+
+#[test]
+fn a_server_that_is_not_kafka_is_given_up_and_a_url_is_refused() {
+    let server = Postgres::new();
+    let mut project = remand_tests::support::loader("", &crate::support::source("nowhere"));
+    project.set_env("KAFKA", format!("127.0.0.1:{}", server.port));
+    run(&project).exits(1).says("check that the brokers run at these addresses");
+    project.set_env("KAFKA", format!("kafka://127.0.0.1:{}", server.port));
+    run(&project).exits(2).says("without a scheme");
 }

@@ -146,18 +146,22 @@ pub(super) fn describe(
             }
             // A topic that has only now been made takes a moment to show.
             Some((Some(code), _)) if is_unknown(code) && started.elapsed() > PATIENCE => {
-                return Err(Trouble::Missing(format!("there is no topic `{topic}`; create it")));
+                return Err(Trouble::Missing(format!(
+                    "there is no topic `{topic}`; create it, or correct its name"
+                )));
             }
             _ => {}
         }
-        // Complaints come only through a poll.
-        while client.poll(PATIENCE / 10).is_some() {}
+        // Complaints come only through a poll. A server that is not Kafka causes them without end.
+        let polled = Instant::now();
+        while client.poll(PATIENCE / 10).is_some() && polled.elapsed() < PATIENCE / 2 {}
         if let Some(refusal) = complaints.take_refusal() {
             return Err(Trouble::Denied(refusal));
         } else if engine.is_some_and(Engine::is_shutting_down) {
             return Err(Trouble::Shutdown);
         } else if started.elapsed() > FIRST_PATIENCE {
-            return Err(Trouble::Unavailable(complaints.last()));
+            let advice = "check that the brokers run at these addresses, and `security.protocol`";
+            return Err(Trouble::Unavailable(format!("{}; {advice}", complaints.last())));
         }
     }
 }

@@ -29,6 +29,8 @@ const OURS: [&str; 11] = [
     "delivery.report.only.error",
 ];
 
+const PROTOCOLS: [&str; 4] = ["plaintext", "ssl", "sasl_plaintext", "sasl_ssl"];
+
 /// librdkafka's properties. A name without quotes is a nested table in TOML, and means the same.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(from = "BTreeMap<String, Value>")]
@@ -88,14 +90,24 @@ impl Cluster<'_> {
             properties.insert(name.clone(), std::env::var(variable).map_err(|_| unset())?);
         }
         if let Some(name) = OURS.iter().find(|name| properties.contains_key(**name)) {
-            return Err(section.error(
-                &format!("{key}.properties"),
-                format!("`{name}` is Remand's to set; leave it out"),
-            ));
+            let advice = match *name {
+                "group.id" => "use the source's key `group`",
+                "bootstrap.servers" | "metadata.broker.list" => "use the key `url_env`",
+                _ => "leave it out",
+            };
+            let problem = format!("Remand sets `{name}` itself; {advice}");
+            return Err(section.error(&format!("{key}.properties"), problem));
         }
         let brokers = self.url_env.read(&section.config, &section.key(key))?;
         if brokers.contains('@') {
             let problem = "expected host:port,host:port; a user and password go in properties and properties_env";
+            return Err(section.error(&format!("{key}.url_env"), problem));
+        }
+        // The client takes a security protocol there, and silently skips a broker with anything else.
+        let mut schemes = brokers.split(',').filter_map(|broker| broker.trim().split_once("://"));
+        if schemes.any(|(it, _)| !PROTOCOLS.contains(&&*it.to_lowercase())) {
+            let problem =
+                format!("{} must hold host:port,host:port, without a scheme", self.url_env.0);
             return Err(section.error(&format!("{key}.url_env"), problem));
         }
         properties.insert("bootstrap.servers".into(), brokers);
