@@ -214,6 +214,8 @@ fn problem(name: &str, unusable: Unusable) -> Result<String> {
 
 fn refusal(config: &Config, key: &str, name: &str, unusable: Unusable) -> Error {
     match problem(name, unusable) {
+        // The config is not at fault.
+        Ok(problem) if key == CANDIDATE => Error::Config { place: name.to_owned(), problem },
         Ok(problem) => config.error(key, format!("{name} {problem}")),
         Err(of_host) => of_host,
     }

@@ -154,3 +154,12 @@ fn a_spreadsheet_mends_the_bad_cells_and_what_it_respells_is_not_taken() {
     assert_eq!(sent(&project)[2..], ["007 1"]);
     assert_eq!(texts(&project.errors("--status open"), "edited_payload"), ["null"]);
 }
+
+#[test]
+fn cells_for_a_record_that_cannot_be_split_and_a_file_that_is_no_export_get_the_way_out() {
+    let project = loaded("", "1,short\n");
+    let export = project.run("errors export --format fields").exits(0).out;
+    project.write("fixed.csv", export.replace(r#""","","""#, "1,short,2"));
+    project.run("replay t --edited fixed.csv").exits(0).says("in a csv or jsonl export");
+    project.run("replay t --edited in.csv").exits(2).says("neither a column `payload`");
+}

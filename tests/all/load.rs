@@ -39,7 +39,7 @@ fn the_report_has_the_counts_the_top_causes_and_the_next_command() {
         [
             "t: 10 read, 7 written, 3 recorded, 0 dropped",
             "3 cast.invalid amount a/a new",
-            "See them with: remand errors list --table t"
+            "See the rows with: remand errors list --table t"
         ]
     );
 }

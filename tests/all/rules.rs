@@ -144,3 +144,37 @@ fn work_that_is_done_once_has_its_own_fuel_and_a_fault_says_what_was_needed() {
         .exits(0)
         .says("loads, but it faults");
 }
+
+#[test]
+fn a_rule_for_a_value_that_took_two_fixes_matches_the_original() {
+    let project = loader("", "");
+    load(&project, "today.csv", "1,a,\"$1,310.00\"\n");
+    let run = |command: &str, pattern| {
+        Finished::of(project.command(command).args(["--replace", "amount", pattern, ""])).exits(0)
+    };
+    run("replay t", "$").says("changed no value");
+    run("replay t", "[$]").says("may have a new cause");
+    let cause = texts(&project.lines("errors causes"), "fingerprint").remove(0);
+    run(&format!("replay t --cause {cause}"), ",").says("1 resolved");
+    run(&format!("replay t --cause {cause}"), ",").says("no open row matches");
+
+    let rule = run(&format!("policy rule {cause} --json"), "[$,]").json();
+    assert_has(&rule["advice"], "turned `$1,310.00` into `1,310.00`");
+    assert_eq!(rule["examples"][0]["edits"][0]["before"], "$1,310.00");
+    project.reconfigure("[tables.t]", &format!("[tables.t]\n{}", rule["toml"].as_str().unwrap()));
+    assert_eq!(load(&project, "tomorrow.csv", "2,b,\"$7,000.25\"\n")["repaired"], 1);
+}
+
+#[test]
+fn a_misspelt_table_or_column_gets_a_warning() {
+    let sound = "{ column = 'am*', decide = 'retry', set.name = 'x', set_null = ['*', 'id'] }";
+    let project = loader(&rules(sound), "");
+    project.write("in.csv", format!("{HEADER}1,a,1\n"));
+    assert_eq!(project.run("check").exits(0).err, "");
+    project.reconfigure("'*', 'id'", "'*', 'di'");
+    project.run("check").exits(0).says("`t` has no column `di`");
+    project.reconfigure("[tables.t]", "[tables.T]");
+    for command in ["check", "load t in.csv"] {
+        project.run(command).exits(0).says("tables.T: does not apply to `t`");
+    }
+}

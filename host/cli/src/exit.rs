@@ -11,9 +11,13 @@ pub(crate) fn exit(error: Error) -> Exit {
         Error::ConfigExists(_) => {
             Exit::Usage(format!("{error}; to add a table, give a sample of it with --from"))
         }
-        Error::NoSuchRow(_) => Exit::Usage(format!("{error}; `remand errors list` shows them")),
+        Error::NoSuchRow(_) => Exit::Usage(format!(
+            "{error}; `remand errors list` shows them, or with --cause those of a fingerprint"
+        )),
+        Error::NoSuchCause(_) => {
+            Exit::Usage(format!("{error}; `remand errors causes` lists today's"))
+        }
         Error::Mismatch(_)
-        | Error::NoSuchCause(_)
         | Error::NotEmpty(_)
         | Error::NotAnId(_)
         | Error::AmbiguousId { .. }

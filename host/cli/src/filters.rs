@@ -4,6 +4,9 @@ use clap::Args;
 use remand::{Fingerprint, Status};
 use remand_service::{Moment, Selection};
 
+pub(crate) const NO_ROWS: &str =
+    "No rows match. Without filters, `remand errors causes` shows all tables, codes and columns.";
+
 /// Rows of any table.
 #[derive(Args, Default, PartialEq)]
 pub(crate) struct Rows {

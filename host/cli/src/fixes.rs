@@ -30,7 +30,7 @@ struct Flags {
 }
 
 fn assignment(text: &str) -> Result<Fix, &'static str> {
-    let (column, value) = text.split_once('=').ok_or("expected such as amount=0")?;
+    let (column, value) = text.split_once('=').ok_or("expected COLUMN=VALUE, such as amount=0")?;
     Ok(Fix { column: column.to_owned(), op: Op::Set { value: value.to_owned() } })
 }
 
@@ -45,7 +45,7 @@ impl FromArgMatches for Fixes {
             .map(|[column, pattern, with]| Fix { column, op: Op::Replace { pattern, with } });
         placed.extend(places("replace").step_by(3).zip(replaces));
         let plain = [
-            ("set_null", set_null, Op::Null),
+            ("set_null", set_null, Op::SetNull),
             ("trim", trim, Op::Trim),
             ("lowercase", lowercase, Op::Lowercase),
             ("uppercase", uppercase, Op::Uppercase),

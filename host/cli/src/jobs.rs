@@ -74,7 +74,7 @@ struct JobArgs {
     #[arg(long = "job", value_name = "NAME")]
     name: Option<String>,
     /// Serve Prometheus metrics at /metrics, and a health check at /health
-    #[arg(long, value_name = "ADDR")]
+    #[arg(long, value_name = "IP:PORT")]
     metrics_listen: Option<SocketAddr>,
 }
 

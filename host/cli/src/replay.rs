@@ -10,12 +10,13 @@ use remand_service::{
     Service, current_user,
 };
 use remand_terminal::command::{Exit, Result};
+use remand_terminal::tell;
 
 use crate::context::{Context, FleetFlag};
 use crate::exit::exit;
 use crate::filters::Filters;
 use crate::fixes::Fixes;
-use crate::output::Output;
+use crate::output::{Output, shell_word};
 use crate::supervisor::Process;
 use crate::tally::{report_asked, report_replay};
 
@@ -82,6 +83,8 @@ impl Replay {
         if service.is_fleet() && !self.dry_run {
             return self.ask_workers(service, selection, out);
         }
+        let (is_filtered, has_fixes) =
+            (selection != Selection::default(), !self.fixes.0.is_empty());
         let options = ReplayOptions {
             keep_existing: self.keep_existing,
             resend: self.resend,
@@ -98,7 +101,18 @@ impl Replay {
             true => service.send_due(table, &mut process),
             false => service.replay(ReplayRequest { table, selection, options, by }, &mut process),
         };
-        process.finish(ended, |report| report_replay(out, table, &report, self.dry_run))
+        let causes = format!("{} errors causes --table {}", context.remand(), shell_word(table));
+        process.finish(ended, |report| {
+            report_replay(out, table, &report, self.dry_run)?;
+            if is_filtered && report.replayed + report.skipped + report.sent_before == 0 {
+                tell(format_args!("note: no open row matches; see what is open with: {causes}"));
+            } else if has_fixes && report.replayed > 0 && report.failed == report.replayed && report.edits.is_empty() {
+                tell("note: the fixes changed no value; in a pattern, write signs such as $ and . as [$] and [.]");
+            } else if has_fixes && report.failed > 0 && !self.dry_run {
+                tell(format_args!("note: rows that failed again may have a new cause; see: {causes}"));
+            }
+            Ok(())
+        })
     }
 
     fn ask_workers(self, service: &Service, selection: Selection, out: &mut Output) -> Result {

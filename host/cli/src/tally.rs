@@ -1,6 +1,7 @@
 //! What a job says when it ends.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use remand_service::{
     Counts, Earlier, FileOutcome, FileResult, Plan, Recorded, Replayed, RunCause, Tally, Totals,
@@ -81,10 +82,10 @@ pub(crate) fn report_tally(
     } else if unlisted {
         let new = tally.new_causes.len();
         let command = format!("{} errors causes --table {}", context.remand(), shell_word(table));
-        out.line(format_args!("List all causes, {new} of them new, with: {command}"))?;
+        out.line(format_args!("See all causes ({new} new) with: {command}"))?;
     }
     let command = format!("{} errors list --table {}", context.remand(), shell_word(table));
-    out.line(format_args!("See them with: {command}"))
+    out.line(format_args!("See the rows with: {command}"))
 }
 
 /// A lone file is all that the totals are about, and a note has named those that were loaded before.
@@ -138,7 +139,7 @@ pub(crate) fn report_replay(
     if !out.wants_json && *failed > 0 {
         let causes = report.failed_because.iter();
         let causes = causes.map(|((code, column), it)| {
-            let example = it.example.as_deref().map(|it| shortened(it, 100));
+            let example = it.example.as_deref().map(|it| shortened(it, 200));
             (it.rows, code.clone(), [column.clone(), example, None].map(Option::unwrap_or_default))
         });
         reported = reported.and_then(|()| list_top_causes(out, causes, *failed).map(drop));
@@ -146,7 +147,7 @@ pub(crate) fn report_replay(
     if !out.wants_json {
         let mut edits = report.edits.iter();
         reported = reported
-            .and_then(|()| edits.try_for_each(|it| out.line(format_args!("Edits such as {it}"))));
+            .and_then(|()| edits.try_for_each(|it| out.line(format_args!("For example, {it}"))));
     }
     for (why, count) in &report.skipped_because {
         tell(format_args!("note: {count} skipped: {why}"));
@@ -195,8 +196,17 @@ fn list_top_causes(
     causes: impl Iterator<Item = (u64, String, [String; 3])>,
     total: u64,
 ) -> Result<bool> {
-    let mut causes: Vec<_> = causes.collect();
-    causes.sort_by_key(|(rows, ..)| Reverse(*rows));
+    // Causes that differ only in their messages would look the same.
+    let mut alike = BTreeMap::new();
+    for (rows, code, details) in causes {
+        let place = alike.len();
+        alike.entry((code, details)).or_insert((place, 0)).1 += rows;
+    }
+    let mut causes = Vec::from_iter(alike);
+    causes.sort_by_key(|(_, (place, rows))| (Reverse(*rows), *place));
+    let mut causes = Vec::from_iter(
+        causes.into_iter().map(|((code, details), (_, rows))| (rows, code, details)),
+    );
     causes.truncate(TOP_CAUSES);
     let others = total.saturating_sub(causes.iter().map(|(rows, ..)| rows).sum());
     causes.extend((others > 0).then(|| (others, "(other causes)".to_owned(), Default::default())));

@@ -25,7 +25,7 @@ const LAST_READS: Duration = Duration::from_secs(2);
 #[command(after_help = "Example:\n  remand ui --listen 127.0.0.1:8080 --read-only")]
 pub(crate) struct Ui {
     /// The address and port; port 0 is any that is free
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7263")]
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:7263")]
     listen: SocketAddr,
     /// Show everything, and change nothing
     #[arg(long)]

@@ -22,6 +22,7 @@ mod run;
 mod schema;
 mod section;
 mod selection;
+mod slips;
 mod url;
 
 pub use connector::file::{FileOutcome, FileResult, IfLoaded, LoadOptions, Totals, Watcher};

@@ -1,6 +1,7 @@
 //! The `[load]` sections of the config, each checked and joined to its connectors.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use remand::{Config, Engine, Row, Setting, Size};
@@ -15,6 +16,7 @@ use crate::delivery::{DeadLetterSettings, Job, Mode, SinkSettings, StreamSetting
 use crate::error::{Error, Result};
 use crate::feed::Feed;
 use crate::section::{RegistrySettings, Section};
+use crate::slips::{self, nearest};
 
 const MAX_RECORD: u64 = 256 << 20;
 const MAX_BATCH: usize = 1_000_000;
@@ -72,6 +74,9 @@ impl Pipeline {
         let others = all.iter().map(Pipeline::table).collect::<Vec<_>>().join(", ");
         let advice = match others.is_empty() {
             true => "`remand init` writes one from a file".to_owned(),
+            false if Path::new(table).is_file() => {
+                format!("name one of these tables before the file: {others}")
+            }
             false => format!("the tables that can be loaded are: {others}"),
         };
         let problem = format!("there is no such section; {advice}");
@@ -95,7 +100,7 @@ impl Pipeline {
             (None, None) => {
                 return wrong(
                     "sink",
-                    "is not set; expected such as { type = \"jsonl\", path = \"out.jsonl\" }",
+                    "is not set; write one, such as { type = \"jsonl\", path = \"out.jsonl\" }",
                 );
             }
             (Some(_), Some(_)) => {
@@ -212,6 +217,15 @@ impl Pipeline {
         self.stream.as_ref().map_or(Ok(Vec::new()), |stream| stream.uncommitted(job))
     }
 
+    /// Warns of what is allowed in the table's config, but is probably misspelt. `all` are the
+    /// config's pipelines.
+    pub fn warn_of_slips(&self, all: &[Pipeline]) {
+        let is_loaded = |table: &str| all.iter().any(|it| it.table() == table);
+        for slip in slips::of(&self.section, is_loaded) {
+            tracing::warn!("{}", remand_terminal::escaped(&slip.to_string()));
+        }
+    }
+
     /// The table's name.
     pub fn table(&self) -> &str {
         &self.section.table
@@ -256,11 +270,22 @@ struct KnownKey;
 
 impl<'de> Deserialize<'de> for KnownKey {
     fn deserialize<D: de::Deserializer<'de>>(from: D) -> Result<KnownKey, D::Error> {
-        static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| {
-            [serde_introspect::<Settings>(), serde_introspect::<Feed>(), serde_introspect::<Ends>()]
-                .concat()
+        static KEYS: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
+            let all = [
+                serde_introspect::<Settings>(),
+                serde_introspect::<Feed>(),
+                serde_introspect::<Ends>(),
+            ];
+            all.concat().into_iter().collect()
         });
         let key = String::deserialize(from)?;
-        KEYS.contains(&&*key).then_some(KnownKey).ok_or(de::Error::unknown_field(&key, &KEYS))
+        if KEYS.contains(&*key) {
+            return Ok(KnownKey);
+        }
+        let advice = match nearest(&key, KEYS.iter().copied()) {
+            Some(known) => format!("did you mean `{known}`?"),
+            None => format!("expected one of `{}`", Vec::from_iter(KEYS.clone()).join("`, `")),
+        };
+        Err(de::Error::custom(format_args!("unknown field `{key}`, {advice}")))
     }
 }

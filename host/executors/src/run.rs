@@ -1,6 +1,6 @@
 //! The jobs that read new records: `load` and `consume`. Both take up due rows as they go.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use remand::Engine;
@@ -55,6 +55,9 @@ pub fn load(
             section.error("source", "a table of dead letters loads no files; use `consume`")
         );
     }
+    if pipeline.has_stream() && files == [Path::new("-")] {
+        watcher.note("this reads standard input; to read the table's source, use `remand consume`");
+    }
     let (sink, mut results) = (sink.file(section), Vec::new());
     if section.feed.on_bad_file == OnBadFile::Stop {
         // A mistyped name is better found before the first file is loaded.
@@ -77,8 +80,7 @@ pub fn load(
 }
 
 /// Consumes the table's stream until the engine shuts down, which is no error, until it has been
-/// idle for so long, or until something stops the
-/// worker.
+/// idle for so long, or until something stops the worker.
 pub fn consume(
     engine: &Engine,
     pipeline: &Pipeline,
@@ -87,7 +89,7 @@ pub fn consume(
 ) -> Result<Loaded> {
     let Pipeline { section, stream, .. } = pipeline;
     let unset =
-        "is not set; expected { type = \"jetstream\", url_env = \"NATS_URL\", stream = \"…\" }";
+        "is not set; give it type = \"kafka\" or \"jetstream\", or load files with `remand load`";
     let stream = stream.as_ref().ok_or_else(|| section.error("source", unset))?;
     let operator =
         if section.format.messages == Messages::Opaque { DEAD_LETTERS } else { "consume" };

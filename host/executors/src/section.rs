@@ -80,8 +80,12 @@ impl Section {
         let names = || self.format.columns.iter().map(|column| column.name.as_str());
         names().position(|it| it == name).ok_or_else(|| {
             let (table, all) = (&self.table, names().collect::<Vec<_>>().join(", "));
-            let all = if all.is_empty() { "none" } else { &all };
-            Error::Mismatch(format!("`{table}` has no column `{name}`; it has {all}"))
+            Error::Mismatch(match all.is_empty() {
+                true => {
+                    format!("`{table}` has no columns; correct its records whole, with --edited")
+                }
+                false => format!("`{table}` has no column `{name}`; it has {all}"),
+            })
         })
     }
 

@@ -29,7 +29,7 @@ impl UrlVariable {
         let unset = || {
             config.error(
                 &format!("{key}.url_env"),
-                format!("{} is not set; export it with the URL", self.0),
+                format!("{} is not set; export it with the server's address", self.0),
             )
         };
         Ok(std::env::var(&self.0).ok().filter(|url| !url.is_empty()).ok_or_else(unset)?)

@@ -34,7 +34,7 @@ pub(crate) fn entries(record: &str) -> Result<Entries<'_>, Rejection> {
     };
     if !record.trim_ascii_start().starts_with('{') {
         serde_json::from_str::<IgnoredAny>(record).map_err(syntax)?;
-        return Err(Rejection::new("parse.not_object", "it is JSON, but no object"));
+        return Err(Rejection::new("parse.not_object", "it is JSON, but not an object"));
     }
     let Object(entries) = serde_json::from_str(record).map_err(syntax)?;
     if is_too_deep(record) {

@@ -96,7 +96,7 @@ impl ConfigFile {
         let before = self.text.get(..start).unwrap_or_default();
         let number = before.matches('\n').count() + 1;
         let mut place = format!("{}:{number}", self.name);
-        let mut problem = error.message().trim_end().to_owned();
+        let mut problem = in_plain_words(error.message().trim_end());
         if key == "." {
             problem += syntax_hint(self.text.split('\n').nth(number - 1).unwrap_or_default());
         } else {
@@ -104,6 +104,27 @@ impl ConfigFile {
         }
         Error::Config { place, problem }
     }
+}
+
+/// Serde names Rust's types.
+fn in_plain_words(message: &str) -> String {
+    let message = match message.strip_prefix("unknown variant ") {
+        Some(rest) => format!("unknown value {rest}"),
+        None => message.to_owned(),
+    };
+    let Some((found, expected)) = message.rsplit_once(", expected ") else { return message };
+    let expected = match expected {
+        "f64" => "a number",
+        "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number that is not negative",
+        "i16" | "i32" | "i64" => "a whole number",
+        "a sequence" => "a list in brackets",
+        "a map" => "a table in braces",
+        name if name.starts_with("struct ") || name.starts_with("internally tagged") => {
+            "a table in braces"
+        }
+        other => other,
+    };
+    format!("{found}, expected {expected}")
 }
 
 fn syntax_hint(line: &str) -> &'static str {

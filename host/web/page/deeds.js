@@ -59,7 +59,7 @@ function fixed(fix) {
       return ["Replaced ", value(fix.pattern), " with ", fix.with ? value(fix.with) : "nothing", " in ", column];
     case "trim":
       return ["Trimmed ", column];
-    case "null":
+    case "set_null":
       return ["Made ", column, " null"];
     case "lowercase":
       return ["Made ", column, " lower case"];

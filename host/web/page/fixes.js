@@ -9,7 +9,7 @@ import { labelled, VERBATIM } from "./parts.js";
 /** @type {Record<Fix["op"], string>} */
 const CHANGES = {
   set: "Set to a value",
-  null: "Make null",
+  set_null: "Make null",
   replace: "Replace by a regular expression",
   trim: "Trim spaces",
   lowercase: "Make lower case",

@@ -25,7 +25,7 @@ function byField(current) {
       const stored = current().fields?.find((field) => field.name === column)?.value ?? null;
       const typed = read();
       if (typed === asTyped(stored)) return [];
-      return typed === null ? { column, op: "null" } : { column, op: "set", value: typed };
+      return typed === null ? { column, op: "set_null" } : { column, op: "set", value: typed };
     });
   return {
     purpose: `Correct the fields, and send the record again. ${SAFE}`,

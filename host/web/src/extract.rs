@@ -53,7 +53,13 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
                 why.status(),
                 "a body takes up to 4 MiB; correct a larger record in an export",
             )),
-            Ok(Err(why)) => Err(Problem::bad_request(why.body_text())),
+            Ok(Err(why)) => {
+                let cause = std::error::Error::source(&why).and_then(|it| it.source());
+                let cause = cause.map_or_else(|| why.body_text(), ToString::to_string);
+                Err(Problem::bad_request(format!(
+                    "the body is not the JSON that /api/v1/openapi.json describes: {cause}"
+                )))
+            }
             Err(_) => {
                 Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "the body did not come within 30 s"))
             }

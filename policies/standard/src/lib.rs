@@ -36,7 +36,11 @@ fn read_settings(json: &[u8]) -> Result<Standard, String> {
             return Err("keep_bytes: expected a whole number, without quotes".to_owned());
         }
     }
-    no_more_settings(rest, "its only setting is `keep_bytes`").map(|()| Standard { keep_bytes })
+    no_more_settings(
+        rest,
+        "its only setting is `keep_bytes`, and `rules` need policy = \"builtin:rules\"",
+    )
+    .map(|()| Standard { keep_bytes })
 }
 
 export_with_reader!(Standard, read_settings);

@@ -8,7 +8,7 @@ use remand_terminal::command::Result;
 use remand_terminal::tell;
 
 use crate::exit::exit;
-use crate::filters::Rows;
+use crate::filters::{NO_ROWS, Rows};
 use crate::output::Output;
 
 const HEADER: [&str; 10] =
@@ -46,7 +46,7 @@ impl Causes {
         if out.wants_json {
             return causes.iter().try_for_each(|cause| out.json(cause));
         } else if causes.is_empty() {
-            return out.line("No rows match.");
+            return out.line(NO_ROWS);
         }
         let cells = |cause: Cause| {
             [
@@ -80,7 +80,7 @@ impl Commonest {
         if out.wants_json {
             return counts.iter().try_for_each(|count| out.json(count));
         } else if counts.is_empty() {
-            return out.line("No rows match.");
+            return out.line(NO_ROWS);
         }
         let rows: Vec<_> =
             counts.iter().map(|it| [it.rows.to_string(), out.fitted(&it.value, 100)]).collect();

@@ -6,7 +6,7 @@ use remand_terminal::command::Result;
 use remand_terminal::{counted, shortened};
 
 use crate::exit::exit;
-use crate::filters::Rows;
+use crate::filters::{NO_ROWS, Rows};
 use crate::output::Output;
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -30,7 +30,7 @@ impl Summary {
         }
         let Overview { rows, open, causes, more_causes, .. } = overview;
         if rows == 0 {
-            return out.line("No rows match.");
+            return out.line(NO_ROWS);
         }
         out.table(
             &["ROWS", "OPEN", "TABLE", "CODE", "COLUMN", "OVER TIME", "FIRST", "LAST", "EXAMPLE"],

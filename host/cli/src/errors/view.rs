@@ -9,7 +9,7 @@ use remand_terminal::command::Result;
 use remand_terminal::tell;
 
 use crate::exit::exit;
-use crate::filters::Rows;
+use crate::filters::{NO_ROWS, Rows};
 use crate::output::Output;
 
 const HEADER: [&str; 7] = ["ID", "TIME", "TABLE", "STATUS", "CODE", "WHERE", "MESSAGE"];
@@ -56,7 +56,7 @@ impl List {
                 .map_err(exit)?;
             if page.is_empty() {
                 if is_first && !out.wants_json {
-                    tell("No rows match.");
+                    tell(NO_ROWS);
                 }
                 return Ok(());
             }

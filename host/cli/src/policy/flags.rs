@@ -58,6 +58,7 @@ fn settings(text: &str) -> std::result::Result<Map<String, Value>, String> {
 }
 
 fn setting_and_variable(text: &str) -> std::result::Result<(String, String), &'static str> {
-    let (setting, variable) = text.split_once('=').ok_or("expected such as hmac_key=HMAC_KEY")?;
+    let (setting, variable) =
+        text.split_once('=').ok_or("expected SETTING=VARIABLE, such as hmac_key=HMAC_KEY")?;
     Ok((setting.trim().to_owned(), variable.trim().to_owned()))
 }

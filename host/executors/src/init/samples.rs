@@ -84,7 +84,7 @@ pub(super) fn source_keys(Stream { broker, name, url_env }: &Stream) -> [(&'stat
 
 /// As JSON Lines. No consumer or group is made for this.
 fn newest_messages(table: &str, stream: &Stream, count: u64) -> Result<Vec<u8>> {
-    let wrong = |problem: String| Error::Mismatch(format!("{}: {problem}", stream.name));
+    let wrong = |problem: String| Error::Mismatch(format!("`{}`: {problem}", stream.name));
     let keys = json!({
         "columns": [{ "name": "any", "type": "text" }],
         "sink": { "type": "jsonl", "path": "" },

@@ -22,7 +22,7 @@ pub struct Fix {
 
 /// What becomes of a value. `builtin:rules` has the same, with the same regular expressions.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "op", rename_all = "lowercase")]
+#[serde(tag = "op", rename_all = "snake_case")]
 pub enum Op {
     /// It becomes another.
     Set {
@@ -30,7 +30,7 @@ pub enum Op {
         value: String,
     },
     /// It becomes null.
-    Null,
+    SetNull,
     /// Each match of a regular expression is replaced.
     Replace {
         /// The regular expression.
@@ -51,7 +51,7 @@ impl fmt::Display for Fix {
         let column = &self.column;
         match &self.op {
             Op::Set { value } => write!(f, "set {column} to `{value}`"),
-            Op::Null => write!(f, "make {column} null"),
+            Op::SetNull => write!(f, "make {column} null"),
             Op::Replace { pattern, with } => {
                 write!(f, "replace `{pattern}` with `{with}` in {column}")
             }
@@ -77,7 +77,7 @@ impl Fix {
         }
         Ok(match self.op.clone() {
             Op::Set { value } => Box::new(move |_| Some(value.clone())),
-            Op::Null => Box::new(|_| None),
+            Op::SetNull => Box::new(|_| None),
             Op::Replace { pattern, with } => {
                 let regex = Regex::new(&pattern).map_err(|why| {
                     Error::Mismatch(format!("`{pattern}` is not a regular expression: {why}"))
@@ -129,7 +129,7 @@ impl Fixes {
             let column = columns.entry(section.column(&fix.column)?).or_default();
             column.name.clone_from(&fix.column);
             column.steps.push(fix.step()?);
-            column.is_constant |= matches!(fix.op, Op::Set { .. } | Op::Null);
+            column.is_constant |= matches!(fix.op, Op::Set { .. } | Op::SetNull);
         }
         Ok(Fixes(columns))
     }

@@ -105,12 +105,12 @@ impl History {
     pub(super) fn check_load(&self, row: &Row) -> Result<(), Skip> {
         match self.load_of(row) {
             _ if self.uncommitted.has_row(row.id) => {
-                Err("their offsets are not committed, so `consume` will read them again; run it"
+                Err("the offset is not committed, so `consume` will read the message again; run it"
                     .into())
             }
-            Some((file, Ok(load))) if load.will_read_again(row) => {
-                Err(format!("the load of {file} is unfinished and will read them again; run it"))
-            }
+            Some((file, Ok(load))) if load.will_read_again(row) => Err(format!(
+                "the load of {file} is unfinished and will read the record again; run it"
+            )),
             Some((_, Err(unreadable))) => Err(unreadable.to_string()),
             _ => Ok(()),
         }

@@ -10,7 +10,7 @@ use crate::delivery::Skip;
 use crate::error::{Error, Result};
 use crate::section::Section;
 
-const UNSPLIT: &str = "their record cannot be split into columns; correct it as a whole";
+const UNSPLIT: &str = "the record cannot be split into columns; correct it as a whole, on the page or in a csv or jsonl export";
 
 /// A new record, and how it differs.
 type Mended = (Vec<u8>, Vec<FieldChange>);
@@ -45,11 +45,16 @@ impl<'a> Mender<'a> {
             return Ok(None);
         }
         let values_of = |record| decoder.values(&decoder.as_text(record));
-        let mut new = self.changed_cells(row, row.replay_payload().and_then(values_of), cells)?;
+        let (exported, values) = (row.replay_payload().and_then(values_of), values_of(record));
+        // Such a record was exported with empty cells.
+        if values.is_none() && cells.iter().any(|(_, cell)| !cell.is_empty()) {
+            return Err(UNSPLIT.into());
+        }
+        let mut new = self.changed_cells(row, exported, cells)?;
         if self.fixes.is_empty() && new.is_empty() {
             return Ok(None);
         }
-        let values = values_of(record).ok_or(UNSPLIT)?;
+        let values = values.ok_or(UNSPLIT)?;
         let original = match row.edited_payload {
             Some(_) => row.whole_payload().and_then(values_of),
             None => Some(values.clone()),

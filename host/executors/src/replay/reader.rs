@@ -143,7 +143,7 @@ impl<'a> RowReader<'a> {
             other => (None, other.map(|it| it.cells).unwrap_or_default()),
         };
         if !has_record(row) {
-            return Err("they are failures of the sink, not of a record; dismiss them".into());
+            return Err("the sink failed, and no record did; dismiss such rows".into());
         } else if self.history.doubts(row) && !self.options.resend {
             let advice = "dismiss them, or send them again with --resend";
             return Err(format!(

@@ -12,7 +12,7 @@ use crate::json::{entries, members};
 use crate::read::{normalized, split_one};
 use crate::settings::Format;
 
-const UNSPLIT: &str = "their record cannot be split into columns; correct it as a whole";
+const UNSPLIT: &str = "the record cannot be split into columns; correct it as a whole, on the page or in a csv or jsonl export";
 
 impl Decoder {
     /// Each column's value before it is cast, unless the record cannot be split into columns.

@@ -121,7 +121,7 @@ impl Votes<'_> {
         };
         if self.values.iter().any(is_code) {
             return Some(Err(Some(
-                "codes: a number would lose their leading zeros or plus".into(),
+                "codes, whose leading zeros or plus sign a number would lose".into(),
             )));
         } else if self.values.iter().any(|it| it.text.parse::<f64>().is_ok_and(f64::is_infinite)) {
             return Some(Err(Some("numbers, but some are infinite".into())));

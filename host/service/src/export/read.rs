@@ -22,6 +22,9 @@ pub enum BadExport {
     /// A record is no row in CSV.
     #[error(transparent)]
     Csv(#[from] csv::Error),
+    /// It is some other CSV file.
+    #[error("it has neither a column `payload` nor one called `{ID}`")]
+    NoExport,
     /// This row's payload cannot be decoded.
     #[error("row {0} has bad base64")]
     Base64(RowId),
@@ -80,6 +83,10 @@ pub fn read_edited(export: &[u8]) -> Result<HashMap<RowId, Correction>, BadExpor
         of_payloads(rows.collect::<Result<_, _>>()?, false)?
     } else if csv.headers()?.iter().any(|name| name == ID) {
         of_fields(csv)?
+    } else if !csv.headers()?.is_empty()
+        && !csv.headers()?.iter().any(|name| name.contains("payload"))
+    {
+        return Err(BadExport::NoExport);
     } else {
         of_payloads(csv.into_deserialize().collect::<Result<_, _>>()?, true)?
     };

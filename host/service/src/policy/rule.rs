@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use remand::{Fingerprint, Row};
-use remand_executors::{Fix, Op, Selection};
+use remand_executors::{FieldReader, Fix, Op, Selection};
 use serde::Serialize;
 
 use super::candidate::Candidate;
@@ -38,10 +38,15 @@ impl Service {
         fixes.iter().try_for_each(Fix::check)?;
         let of_cause = Selection { cause: Some(cause), ..Selection::default() };
         let newest = self.list(&of_cause, Order::Newest)?.next().transpose()?;
-        let newest = newest.ok_or(Error::NoSuchCause(cause))?;
+        let mut newest = newest.ok_or(Error::NoSuchCause(cause))?;
+        let mut reader = self.field_reader(&newest.table);
+        let earlier_fix = self.undo_earlier_fix(&mut newest, reader.as_mut());
         self.check_columns(&newest.table, fixes)?;
-        let keys =
-            [matching(&newest), vec![r#"decide = "retry""#.into()], editing(&newest, fixes)?];
+        let keys = [
+            matching(&newest, earlier_fix.is_some()),
+            vec![r#"decide = "retry""#.into()],
+            editing(&newest, fixes)?,
+        ];
         let text = inline(keys.concat());
 
         // What is tried is what is shown.
@@ -50,7 +55,13 @@ impl Service {
         let candidate =
             Candidate { module: RULES.into(), settings: Some(settings), settings_env: Vec::new() };
         let policy = candidate.open(&self.config, &newest.table)?;
-        let (toml, advice) = self.placed(&newest.table, &text)?;
+        let (toml, mut advice) = self.placed(&newest.table, &text)?;
+        if let Some((original, fixed)) = earlier_fix {
+            advice += &format!(
+                " An earlier fix had turned `{original}` into `{fixed}`. The rule sees the original \
+                 value, so it needs the steps of that fix too."
+            );
+        }
         let mut rule = Rule { toml, advice, compared: 0, changed: 0, examples: Vec::new() };
         let alike = Selection {
             table: Some(newest.table),
@@ -58,7 +69,8 @@ impl Service {
             ..Selection::default()
         };
         for row in self.list(&alike, Order::Newest)?.take(HISTORY) {
-            let row = row?;
+            let mut row = row?;
+            self.undo_earlier_fix(&mut row, reader.as_mut());
             let trial = decide(&policy, &row)?;
             let example = Example::new(row, &trial);
             rule.compared += 1;
@@ -70,6 +82,24 @@ impl Service {
             }
         }
         Ok(rule)
+    }
+
+    /// If a row failed with a value that a fix had made, this puts back the one that a new record
+    /// would have. Returns that, and the fixed one.
+    fn undo_earlier_fix(
+        &self,
+        row: &mut Row,
+        reader: Option<&mut FieldReader>,
+    ) -> Option<(String, String)> {
+        if row.edited_payload.is_none() || !row.code.starts_with("cast.") {
+            return None;
+        }
+        let fields = reader?.fields(row, |name| self.layout(name).ok()?)?;
+        let column = row.columns.first_mut()?;
+        let original = fields.into_iter().find(|it| it.name == column.name)?.original?;
+        let failed =
+            column.value.as_mut().filter(|it| !column.truncated && it.trim() != original.trim())?;
+        Some((original.clone(), std::mem::replace(failed, original)))
     }
 
     /// An embedder's table has no `[load]` section to say which columns there are.
@@ -103,13 +133,14 @@ impl Service {
     }
 }
 
-/// The keys that say what the fingerprint does.
-fn matching(row: &Row) -> Vec<String> {
+/// The keys that say what the fingerprint does. Before a fix, a value may have failed in another way.
+fn matching(row: &Row, was_fixed: bool) -> Vec<String> {
+    let code = if was_fixed { "cast.*".to_owned() } else { row.code.clone() };
     let (constraint, column) = (row.attributes.get("constraint"), row.columns.first());
     let column = column.filter(|_| constraint.is_none()).map(|it| &it.name);
     let shape = column.and_then(|_| row.shape());
     let keys = [
-        ("code", Some(&row.code)),
+        ("code", Some(&code)),
         ("attributes.constraint", constraint),
         ("column", column),
         ("shape", shape.as_ref()),
@@ -131,7 +162,7 @@ fn editing(row: &Row, fixes: &[Fix]) -> Result<Vec<String>> {
     for Fix { column, op } in fixes {
         let step = match op {
             Op::Set { value } => Err(Some(value)),
-            Op::Null => Err(None),
+            Op::SetNull => Err(None),
             Op::Replace { pattern, with } => {
                 Ok(format!("replace = {}, with = {}", quoted(pattern), quoted(with)))
             }

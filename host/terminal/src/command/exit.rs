@@ -56,6 +56,12 @@ impl From<remand::Error> for Exit {
     fn from(error: remand::Error) -> Exit {
         match error {
             remand::Error::Config { .. } => Exit::Usage(error.to_string()),
+            remand::Error::Escalated(cause)
+                if cause.kind() == remand::EscalationKind::PolicyFault =>
+            {
+                let next = "`remand errors show` has the fault's full text; correct the policy, and run this again";
+                Exit::Escalated(format!("{cause}; {next}"))
+            }
             remand::Error::Escalated(_) => Exit::Escalated(error.to_string()),
             _ => Exit::Failed(error.to_string()),
         }

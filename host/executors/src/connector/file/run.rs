@@ -140,7 +140,7 @@ impl<'a, 'j> Run<'a, 'j> {
         match records {
             0 => self
                 .watcher
-                .note(&format!("{name} has no records; min_records makes that an error")),
+                .note(&format!("{name} has no records; to refuse such input, set min_records")),
             _ => self.repeats.add(name, &content.hash),
         }
         Ok(FileOutcome::Loaded)

@@ -47,7 +47,7 @@ Example:
   psql -h 127.0.0.1 -p 5433 -U remand")]
 pub(crate) struct Serve {
     /// The address and port; any but a loopback address needs TLS or --allow-plaintext
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:5433")]
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:5433")]
     listen: SocketAddr,
     /// A certificate chain in PEM; clients must then use TLS
     #[arg(long, value_name = "FILE", requires = "tls_key")]

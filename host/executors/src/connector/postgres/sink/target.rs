@@ -48,7 +48,10 @@ const UNIQUE_INDEXES: &str = "
 impl Target {
     pub(super) async fn inspect(client: &Client, plan: &Plan) -> Attempt<Target> {
         let Some(found) = catalog::rows(client, &relation_query(), &plan.table).await?.pop() else {
-            let problem = format!("the table {} does not exist; create it", plan.table);
+            let problem = format!(
+                "the table {} does not exist; create it, as `remand init --table NAME --create-table` shows",
+                plan.table
+            );
             return Err(fatal("sink.missing", problem));
         };
         let table = TableName { schema: found.try_get("schema")?, name: found.try_get("name")? };
