@@ -13,7 +13,6 @@ pub struct Mark(RowId);
 
 impl Mark {
     /// Whether one of this writer's rows was recorded before the mark.
-    #[doc(hidden)]
     pub fn covers(self, row: RowId) -> bool {
         row <= self.0
     }
