@@ -25,7 +25,8 @@ fn growth(rounds: u64, mut round: impl FnMut(u64)) -> u64 {
     (0..rounds / 10).for_each(&mut round);
     let before = peak_memory(std::process::id());
     (rounds / 10..rounds / 10 + rounds).for_each(round);
-    peak_memory(std::process::id()) - before
+    // The kernel's count is approximate, and can fall a little.
+    peak_memory(std::process::id()).saturating_sub(before)
 }
 
 #[test]

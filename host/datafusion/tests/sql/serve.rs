@@ -240,6 +240,6 @@ async fn a_prepared_scan_streams_in_bounded_memory() {
     let rows = client.query_raw("SELECT payload FROM errors", [""; 0]).await.unwrap();
     let bytes = rows.try_fold(0, async |bytes, row| Ok(bytes + row.get::<_, &str>(0).len()));
     assert_eq!(bytes.await.unwrap(), ROWS * PAYLOAD);
-    let grown = peak_memory(server.process.0.id()) - before;
+    let grown = peak_memory(server.process.0.id()).saturating_sub(before);
     assert!(grown < (ROWS * PAYLOAD / 3) as u64, "it grew by {grown} bytes");
 }
