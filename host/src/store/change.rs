@@ -121,7 +121,9 @@ impl Change {
                 state.replays = state.replays.saturating_add(is_replay.into());
             }
             (Change::Hasten {}, _) => {
-                let now = now.saturating_sub_signed(wall_lead_ms);
+                // The lead is known only to within 50 ms, and the row must be due on return.
+                const MARGIN_MS: u64 = 100;
+                let now = now.saturating_sub_signed(wall_lead_ms).saturating_sub(MARGIN_MS);
                 row.parked.iter_mut().for_each(|parked| parked.due_ms = parked.due_ms.min(now));
             }
         }
