@@ -53,8 +53,7 @@ impl Deed {
 
     pub(crate) fn of_fleet(Asked { deed, rows, pending, outcomes }: Asked) -> Result<Deed> {
         let unknown = |_| {
-            let problem =
-                "the fleet's table has an action that this release does not know; upgrade Remand";
+            let problem = "the fleet's table has an action that this release does not know";
             Error::Environment(format!("{problem}; upgrade remand"))
         };
         let mut sum = Outcome::default();
