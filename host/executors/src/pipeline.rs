@@ -1,5 +1,6 @@
 //! The `[load]` sections of the config, each checked and joined to its connectors.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -217,10 +218,11 @@ impl Pipeline {
         self.stream.as_ref().map_or(Ok(Vec::new()), |stream| stream.uncommitted(job))
     }
 
-    /// Warns of what is allowed in the table's config, but is probably misspelt. `all` are the
-    /// config's pipelines.
-    pub fn warn_of_slips(&self, all: &[Pipeline]) {
-        let is_loaded = |table: &str| all.iter().any(|it| it.table() == table);
+    /// Warns of what is allowed in the table's config, but is probably misspelt.
+    pub fn warn_of_slips(&self) {
+        let loaded =
+            LazyCell::new(|| sections::<IgnoredAny>(&self.section.config).unwrap_or_default());
+        let is_loaded = |table: &str| loaded.contains_key(table);
         for slip in slips::of(&self.section, is_loaded) {
             tracing::warn!("{}", remand_terminal::escaped(&slip.to_string()));
         }

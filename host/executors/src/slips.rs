@@ -23,15 +23,13 @@ pub(crate) fn of(section: &Section, is_loaded: impl Fn(&str) -> bool) -> Vec<rem
         };
         return Vec::from_iter(nearest(table, strays).map(slip));
     };
-    let columns: Vec<_> = format.columns.iter().map(|column| column.name.as_str()).collect();
-    let has_rules = own.policy.as_deref() == Some("builtin:rules") && !columns.is_empty();
+    let has_rules = own.policy.as_deref() == Some("builtin:rules") && !format.columns.is_empty();
     let rules = own.settings.get("rules").and_then(Value::as_array).filter(|_| has_rules);
     let named = rules.into_iter().flatten().flat_map(columns_of_rule);
-    let slip = |name| {
-        let problem = format!("`{table}` has no column `{name}`; it has {}", columns.join(", "));
-        config.error(&format!("tables.{table}.settings.rules"), problem)
-    };
-    named.filter(|name| !name.contains('*') && !columns.contains(name)).map(slip).collect()
+    let unknown =
+        named.filter(|name| !name.contains('*')).filter_map(|it| section.column(it).err());
+    let key = format!("tables.{table}.settings.rules");
+    unknown.map(|problem| config.error(&key, problem.to_string())).collect()
 }
 
 fn columns_of_rule(rule: &Value) -> impl Iterator<Item = &str> {

@@ -41,7 +41,7 @@ impl Service {
         }
         let check = |table: String| {
             let pipeline = pipelines.iter().find(|it| it.table() == table);
-            pipeline.inspect(|it| it.warn_of_slips(&pipelines));
+            pipeline.inspect(|it| it.warn_of_slips());
             let source = pipeline.map_or(Ok(None), Pipeline::check_source)?;
             let sink = pipeline.map(Pipeline::check_sink).transpose()?;
             let is_stray = sink.is_none() && !pipelines.is_empty() && !table.contains('*');

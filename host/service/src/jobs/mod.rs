@@ -38,7 +38,7 @@ impl Service {
     ) -> Result<Ended<Tally>> {
         let LoadRequest { table, files, options } = request;
         let (config, pipeline) = self.configure(table, table)?;
-        pipeline.warn_of_slips(&Pipeline::all(&config)?);
+        pipeline.warn_of_slips();
         if options.dry_run {
             return self.try_load(config, &pipeline, request, &mut watcher, supervisor);
         }
@@ -70,7 +70,7 @@ impl Service {
     ) -> Result<Ended<Tally>> {
         let ConsumeRequest { table, worker, job, until_idle } = request;
         let (config, pipeline) = self.configure(table, worker.unwrap_or(table))?;
-        pipeline.warn_of_slips(&Pipeline::all(&config)?);
+        pipeline.warn_of_slips();
         let session = Session::open(&config, supervisor)?;
         let baseline = Baseline::take(&session.engine, &config, table)?;
         let _on_duty = self.put_deputy_on_duty(&session, &config, table)?;
