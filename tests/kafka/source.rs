@@ -175,7 +175,7 @@ fn check_names_a_missing_topic_and_a_property_that_cannot_stand() {
     run(&project).exits(2).says("there is no topic `nowhere`");
     for (property, problem) in [
         ("sasl.password = 'x'", "name its variable in properties_env"),
-        ("enable.auto.commit = true", "Remand sets"),
+        ("enable.auto.commit = true", "Remand sets `enable.auto.commit` itself"),
         ("fetch.max.byte = 1", "No such configuration property"),
     ] {
         let project = consumer(&kafka, "nowhere", "", "");
